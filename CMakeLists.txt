@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.24)
+project(fcl_ext LANGUAGES CXX)
+
+set(FCL_TORCH_DIR "" CACHE PATH "The folder of the torch package")
+set(FCL_CUDA AUTO CACHE STRING "Build the CUDA library: 1, 0, or AUTO for whenever nvcc is found")
+set(FCL_ISAS "" CACHE STRING "Instruction sets to build; empty for all that the target has")
+option(FCL_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# `import torch` has loaded the user's own libtorch by the time that ours are opened.
+set(CMAKE_SKIP_RPATH ON)
+
+add_library(fcl_common INTERFACE)
+target_include_directories(fcl_common INTERFACE csrc)
+target_compile_options(fcl_common INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${FCL_WERROR}>:-Werror>>")
+
+# LibTorch's stable ABI lets one build run on every torch from 2.10 on.
+find_library(FCL_TORCH_CPU torch_cpu PATHS "${FCL_TORCH_DIR}/lib" NO_DEFAULT_PATH NO_CACHE REQUIRED)
+add_library(fcl_torch INTERFACE)
+target_include_directories(fcl_torch SYSTEM INTERFACE "${FCL_TORCH_DIR}/include")
+target_compile_definitions(fcl_torch INTERFACE TORCH_TARGET_VERSION=0x020a000000000000)
+target_link_libraries(fcl_torch INTERFACE fcl_common "${FCL_TORCH_CPU}")
+
+file(GLOB ops_sources CONFIGURE_DEPENDS csrc/ops/*.cpp csrc/ops/contrast/*.cpp)
+add_library(fcl_ops OBJECT ${ops_sources})
+target_link_libraries(fcl_ops PUBLIC fcl_torch)
+target_compile_options(fcl_ops PRIVATE -O1)  # Glue only: spare the user's compile time.
+
+# A whole library for each instruction set, of which Python opens one. Within a single library the
+# linker could hand the portable path an AVX copy of any inline function.
+if(NOT FCL_ISAS)
+  set(FCL_ISAS portable)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND FCL_ISAS avx2 avx512)
+  endif()
+endif()
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+foreach(isa IN LISTS FCL_ISAS)
+  add_library(fcl_cpu_${isa} MODULE ${cpu_sources})
+  target_compile_options(fcl_cpu_${isa} PRIVATE ${flags_${isa}} -ffp-contract=fast -fno-math-errno)
+  target_link_libraries(fcl_cpu_${isa} PRIVATE fcl_ops)
+  install(TARGETS fcl_cpu_${isa} DESTINATION lib)
+endforeach()
+
+set(with_cuda ${FCL_CUDA})
+if(FCL_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  set(with_cuda ${CMAKE_CUDA_COMPILER})
+endif()
+if(with_cuda AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/csrc/cuda/CMakeLists.txt")
+  add_subdirectory(csrc/cuda)
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+pybind11_add_module(_build_info NO_EXTRAS csrc/build_info.cpp)
+target_link_libraries(_build_info PRIVATE fcl_common)
+target_compile_options(_build_info PRIVATE -O1)
+install(TARGETS _build_info DESTINATION .)

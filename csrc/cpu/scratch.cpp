@@ -1,0 +1,62 @@
+#include "cpu/scratch.h"
+
+#include <array>
+#include <new>
+
+namespace fcl::cpu {
+namespace {
+
+constexpr std::size_t kMostBytesKept = std::size_t{32} << 20;
+constexpr int kMostBlocksKept = 48;
+constexpr std::align_val_t kAlignment{kCacheLine};
+
+class Pool {
+ public:
+  ~Pool() {
+    while (count_ > 0) drop_oldest();
+  }
+
+  Block acquire(std::size_t bytes) {
+    // The most recently used block that fits is the likeliest to be in cache.
+    for (int i = count_ - 1; i >= 0; --i) {
+      if (blocks_[i].bytes >= bytes && blocks_[i].bytes <= bytes + bytes / 4) return take(i);
+    }
+    return {::operator new(bytes, kAlignment), bytes};
+  }
+
+  void release(Block block) {
+    if (block.bytes > kMostBytesKept) return ::operator delete(block.memory, kAlignment);
+    while (count_ == kMostBlocksKept || bytes_ + block.bytes > kMostBytesKept) drop_oldest();
+    blocks_[count_++] = block;
+    bytes_ += block.bytes;
+  }
+
+ private:
+  Block take(int index) {
+    const Block block = blocks_[index];
+    --count_;
+    for (int i = index; i < count_; ++i) blocks_[i] = blocks_[i + 1];
+    bytes_ -= block.bytes;
+    return block;
+  }
+
+  void drop_oldest() { ::operator delete(take(0).memory, kAlignment); }
+
+  std::array<Block, kMostBlocksKept> blocks_;
+  int count_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+thread_local Pool pool;
+
+}  // namespace
+
+Block acquire_block(std::size_t bytes) {
+  return pool.acquire((bytes / kCacheLine + 1) * kCacheLine);
+}
+
+void release_block(Block block) noexcept {
+  if (block.memory != nullptr) pool.release(block);
+}
+
+}  // namespace fcl::cpu

@@ -1,0 +1,122 @@
+// Vectors as wide as the instruction set that this copy of the library is compiled for.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "cpu/threads.h"
+
+namespace fcl::cpu {
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+#else
+inline constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int Bytes = kVectorBytes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(Bytes)));
+  typedef T Unaligned __attribute__((vector_size(Bytes), aligned(alignof(T))));
+};
+
+template <class T>
+using Vec = typename VectorOf<T>::Type;
+
+// What comparing two Vec<T> gives: integer lanes of 0 or -1.
+template <class T>
+using Mask = decltype(Vec<T>{} < Vec<T>{});
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+constexpr Index ceil_div(Index size, Index step) {
+  return (size + step - 1) / step;
+}
+
+constexpr Index round_up(Index size, Index step) {
+  return ceil_div(size, step) * step;
+}
+
+template <class T>
+inline Vec<T> broadcast(T value) {
+  return value - Vec<T>{};  // Unlike x + 0, x - 0 is x for every x, so this is no arithmetic.
+}
+
+template <class T>
+inline Vec<T> load(const T* source) {
+  return *reinterpret_cast<const typename VectorOf<T>::Unaligned*>(source);
+}
+
+template <class T>
+inline void store(T* target, Vec<T> value) {
+  *reinterpret_cast<typename VectorOf<T>::Unaligned*>(target) = value;
+}
+
+// 0, 1, 2, ...
+template <class T>
+inline Vec<T> lane_numbers() {
+  Vec<T> numbers{};
+  for (int lane = 0; lane < kLanes<T>; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+template <class V>
+inline V magnitude(V value) {
+  return value < 0 ? -value : value;
+}
+
+namespace detail {
+
+template <int Shift, class V, int... Lane>
+inline V swap_groups(V value, std::integer_sequence<int, Lane...>) {
+  return __builtin_shuffle(value, decltype(value < value){(Lane ^ Shift)...});
+}
+
+template <int Shift, class V>
+inline V fold_lanes(V value) {
+  if constexpr (Shift == 0) {
+    return value;
+  } else {
+    constexpr auto lanes = std::make_integer_sequence<int, sizeof(V) / sizeof(value[0])>{};
+    return fold_lanes<Shift / 2>(value + swap_groups<Shift>(value, lanes));
+  }
+}
+
+}  // namespace detail
+
+template <class V>
+inline auto sum_lanes(V value) {
+  return detail::fold_lanes<sizeof(V) / sizeof(value[0]) / 2>(value)[0];
+}
+
+template <class T>
+inline T dot(const T* x, const T* y, Index size) {
+  constexpr int L = kLanes<T>;
+  Vec<T> sums[4] = {};
+  Index i = 0;
+  for (; i + 4 * L <= size; i += 4 * L) {
+    for (int u = 0; u < 4; ++u) sums[u] += load(x + i + u * L) * load(y + i + u * L);
+  }
+  for (; i + L <= size; i += L) sums[0] += load(x + i) * load(y + i);
+  T sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  for (; i < size; ++i) sum += x[i] * y[i];
+  return sum;
+}
+
+// y += factor * x
+template <class T>
+inline void add_scaled(T* __restrict y, T factor, const T* __restrict x, Index size) {
+  for (Index i = 0; i < size; ++i) y[i] += factor * x[i];
+}
+
+template <class T>
+inline void scale(T* x, T factor, Index size) {
+  for (Index i = 0; i < size; ++i) x[i] *= factor;
+}
+
+}  // namespace fcl::cpu

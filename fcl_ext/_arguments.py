@@ -1,0 +1,114 @@
+"""Defaults and argument checks, shared by the operators, the module and the reference."""
+
+import math
+
+import torch
+from torch import Tensor
+
+# The position is the objective's number in the native operators.
+OBJECTIVES = ("margin", "trace", "pillai", "logdet")
+
+# Measured by benchmarks/defaults.py. Programs rely on these, so they never change.
+REG = 1e-3
+MARGIN = 1.0
+OBJECTIVE = "logdet"
+NORMALIZE = True
+
+# Eigenvalues below this share of the largest are null directions, which cannot anchor the margin.
+NULL_SHARE = 1e-5
+
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+def compute_type(tensor: Tensor) -> torch.dtype:
+    return torch.float64 if tensor.dtype == torch.float64 else torch.float32
+
+
+def check_reg(reg: float) -> None:
+    if not 0 <= reg < math.inf:
+        raise ValueError(f"reg must be finite and at least 0, but got {reg}")
+
+
+def check_objective(objective: str, margin: float) -> None:
+    if objective not in OBJECTIVES:
+        raise ValueError(f"objective must be one of {', '.join(OBJECTIVES)}, but got {objective!r}")
+    if not margin > 0:
+        raise ValueError(f"margin must be above 0, but got {margin}")
+
+
+def _check_float(name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in _FLOATS:
+        raise TypeError(
+            f"{name} must be float16, bfloat16, float32 or float64, but got {tensor.dtype}"
+        )
+    if tensor.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, but got {tensor.layout}")
+
+
+def check_rows(name: str, z: Tensor) -> None:
+    _check_float(name, z)
+    if z.dim() < 2 or z.shape[-2] < 2 or z.shape[-1] < 1:
+        raise ValueError(
+            f"{name} must have shape [*, n, d] with at least 2 rows and 1 column, "
+            f"but got {list(z.shape)}"
+        )
+
+
+def _check_alike(names: str, first: Tensor, second: Tensor) -> None:
+    if first.shape != second.shape:
+        raise ValueError(
+            f"{names} must have the same shape, but got {list(first.shape)} and "
+            f"{list(second.shape)}"
+        )
+    if first.dtype != second.dtype or first.layout != second.layout:
+        raise TypeError(
+            f"{names} must have the same type, but got {first.dtype} ({first.layout}) and "
+            f"{second.dtype} ({second.layout})"
+        )
+    if first.device != second.device:
+        raise ValueError(
+            f"{names} must be on the same device, but got {first.device} and {second.device}"
+        )
+
+
+def _promote_under_autocast(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    # Under autocast the caller does not choose the types, so a mixture is no mistake.
+    mixed = first.dtype != second.dtype and {first.dtype, second.dtype} <= set(_FLOATS)
+    if mixed and torch.is_autocast_enabled(first.device.type):
+        common = torch.promote_types(first.dtype, second.dtype)
+        return first.to(common), second.to(common)
+    return first, second
+
+
+def checked_views(z1: Tensor, z2: Tensor) -> tuple[Tensor, Tensor]:
+    z1, z2 = _promote_under_autocast(z1, z2)
+    check_rows("z1", z1)
+    _check_alike("the views", z1, z2)
+    return z1, z2
+
+
+def checked_pencil(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = _promote_under_autocast(a, b)
+    _check_float("a", a)
+    if a.dim() < 2 or a.shape[-2] != a.shape[-1] or a.shape[-1] < 1:
+        raise ValueError(f"a must have shape [*, d, d] with d at least 1, but got {list(a.shape)}")
+    _check_alike("a and b", a, b)
+    return a, b
+
+
+def check_labelled(z: Tensor, labels: Tensor, num_classes: int | None = None) -> None:
+    check_rows("z", z)
+    if labels.dtype not in _INTEGERS:
+        raise TypeError(f"labels must be integers, but got {labels.dtype}")
+    if labels.shape != z.shape[-2:-1]:
+        raise ValueError(
+            f"labels must have shape [{z.shape[-2]}], one for each row of z, "
+            f"but got {list(labels.shape)}"
+        )
+    if labels.device != z.device:
+        raise ValueError(
+            f"z and labels must be on the same device, but got {z.device} and {labels.device}"
+        )
+    if num_classes is not None and num_classes < 1:
+        raise ValueError(f"num_classes must be at least 1, but got {num_classes}")

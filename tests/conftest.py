@@ -1,0 +1,53 @@
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import fcl_ext
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+HAS_GPU = torch.cuda.is_available() and fcl_ext.build_info()["cuda"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-cuda", action="store_true", help="run the CUDA kernels on CPU tensors"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: too much work for the CUDA emulator")
+    if config.getoption("--emulate-cuda"):
+        runpy.run_path(str(Path(__file__).parent / "simt" / "plugin.py"))["load"]()
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("--emulate-cuda") and item.get_closest_marker("large"):
+        pytest.skip("too much work for the CUDA emulator")
+
+
+@pytest.fixture(params=["cpu", "cuda"] if HAS_GPU else ["cpu"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def backend(request, device):
+    """Whose kernels run: the CPU's raise where CUDA's return NaN."""
+    return "cuda" if request.config.getoption("--emulate-cuda") else device
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
