@@ -1,0 +1,72 @@
+"""What the two estimators share: projecting rows, and being stored."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fcl_ext.contrast._inputs import Source
+from fcl_ext.ops.contrast.moments import check_finite
+from fcl_ext.ops.contrast.products import device_product
+
+# A stored estimator is its parameters, arrays and numbers, in lists and dicts. Raise this when they
+# change, and convert the older states in __setstate__.
+STATE_FORMAT = 1
+
+
+class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    components_: NDArray
+    eigenvalues_: NDArray
+    contributions_: NDArray
+    mean_: NDArray
+    scale_: NDArray
+
+    def transform(self, X: Any) -> NDArray:
+        """Projects rows, [n, d], on the components, after the fitted centring and scaling."""
+        check_is_fitted(self)
+        source = Source(X, "X", least_rows=1)
+        self._check_columns(X, source, reset=False)
+        mean = torch.tensor(self.mean_, dtype=source.dtype, device=source.device)
+        weights = mean.new_tensor(self.components_ / self.scale_.astype(np.float64))
+        projections = mean.new_empty(source.rows, len(weights), device="cpu")
+        for span, rows in source.read(source.dtype):
+            centred = rows - mean
+            check_finite(centred.sum(dim=0, keepdim=True).cpu().numpy())
+            projections[span] = device_product(centred, weights)
+        return projections.numpy()
+
+    def _check_columns(self, X: Any, source: Source, reset: bool) -> None:
+        named = X if hasattr(X, "columns") else source.table
+        validate_data(self, named, reset=reset, skip_check_array=True)
+
+    def _set_components(self, eigenvalues: NDArray, components: NDArray) -> None:
+        self.eigenvalues_, self.components_ = eigenvalues, components
+        self.contributions_ = components * np.sqrt(np.abs(eigenvalues))[:, None]
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": STATE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_format")) > STATE_FORMAT:
+            raise ValueError(
+                f"this {type(self).__name__} was stored in format {found}, but this fcl-ext "
+                f"reads formats up to {STATE_FORMAT}; upgrade fcl-ext"
+            )
+        super().__setstate__(state)

@@ -1,0 +1,159 @@
+"""``CCPCA``: what sets each cluster apart from the rest."""
+
+import copy
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from fcl_ext.contrast._base import ContrastiveTransformer
+from fcl_ext.contrast._inputs import Labels, Source, checked_alphas, grid
+from fcl_ext.ops.contrast.clusters import sweep_clusters, toward_cluster
+from fcl_ext.ops.contrast.covariances import check_scaling
+from fcl_ext.ops.contrast.operators import check_gamma
+from fcl_ext.ops.contrast.pencil import Pencil
+from fcl_ext.ops.contrast.rows import Chunk, Table
+
+
+class CCPCA(ContrastiveTransformer):
+    """Contrasts every cluster with the rest (Fujiwara, Kwon and Ma, 2020).
+
+    A cluster's component is the top eigenvector of ``C_all - α C_rest``. Below, there are c
+    clusters, q values of α and d features.
+
+    Args:
+        alpha: ``"auto"`` takes, for each cluster, the first α of the grid at which its histogram
+            overlaps the rest's least. Or one number, or one for each cluster.
+        alphas: The grid. By default 0, then 39 values from 0.1 to 10 in equal ratios.
+        gamma: An α is eligible if it keeps this share of the cluster's variance at the first α.
+        scaling: ``"pooled"`` divides all rows by the whole table's standard deviations,
+            ``"separate"`` gives the rest its own, and ``"none"`` only centres.
+        align_signs: Flips components so that similar ones point the same way. Otherwise each
+            points toward its cluster.
+
+    Attributes:
+        classes_, class_counts_: [c], the sorted labels without -1, and the clusters' sizes.
+        alphas_, eigenvalues_: [c].
+        components_: [c, d], unit rows. A constant column has loading 0.
+        contributions_: [c, d], the components times the roots of the eigenvalues' magnitudes.
+        signs_: [c], -1 where ``align_signs`` flipped a cluster's components, else 1.
+        mean_, scale_: [d], what ``transform`` subtracts and divides by.
+        path_alphas_: [q], the grid.
+        path_components_: [c, q, d].
+        path_eigenvalues_, path_overlap_, path_variance_: [c, q].
+        best_index_: [c], where on the path ``"auto"`` lies.
+
+    Example:
+        >>> X, y = sklearn.datasets.load_wine(return_X_y=True)
+        >>> CCPCA().fit(X, y).alphas_.round(2)
+        array([6.95, 1.62, 4.83])
+    """
+
+    def __init__(
+        self,
+        alpha: Any = "auto",
+        *,
+        alphas: Any = None,
+        gamma: float = 0.5,
+        scaling: str = "pooled",
+        align_signs: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.alphas = alphas
+        self.gamma = gamma
+        self.scaling = scaling
+        self.align_signs = align_signs
+
+    def fit(self, X: Any, y: Any, *, progress: Callable[[float], object] | None = None) -> "CCPCA":
+        """Fits rows, [n, d], with labels, [n]. Label -1 is noise: in every rest, and no cluster.
+
+        ``progress`` is called with the share of the steps done, from 0 to 1.
+        """
+        alphas = grid(self.alphas, largest=10)
+        self._check_parameters()
+        if y is None:
+            raise ValueError("CCPCA requires y to be passed, but the target y is None")
+        source = Source(X, "X", least_rows=3)
+        labels = Labels(y, source.rows)
+        by_hand = _alphas_by_hand(self.alpha, len(labels.classes))
+
+        def chunks() -> Iterator[Chunk]:
+            return (Chunk(rows, labels.groups(span)) for span, rows in source.read(source.dtype))
+
+        groups = len(labels.classes) + 1
+        table = Table(chunks, source.rows, source.features, groups, source.dtype, source.device)
+        found = sweep_clusters(table, alphas, self.gamma, self.scaling, progress)
+
+        self._check_columns(X, source, reset=True)
+        self.classes_, self.class_counts_ = labels.classes, found.counts
+        self.mean_ = found.columns.mean.astype(found.values.dtype)
+        self.scale_ = found.columns.scale.astype(found.values.dtype)
+        self.path_alphas_, self.best_index_ = alphas, found.best
+        self.path_eigenvalues_, self.path_components_ = found.values, found.components
+        self.path_overlap_, self.path_variance_ = found.overlap, found.variance
+        self.signs_ = np.ones(len(found.counts), np.int8)
+        self._offsets = found.offsets
+        self._pencils = [pencil._asdict() for pencil in found.pencils]
+        self._choose(by_hand)
+        return self
+
+    def with_alpha(self, alpha: Any) -> "CCPCA":
+        """A copy fitted at another ``alpha``, found without the data."""
+        check_is_fitted(self)
+        other = copy.copy(self).set_params(alpha=alpha)
+        other._choose(_alphas_by_hand(alpha, len(self.classes_)))
+        return other
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.gamma, Real):
+            raise ValueError(f"gamma must be a number, but got {self.gamma!r}")
+        if not isinstance(self.align_signs, bool | np.bool_):
+            raise ValueError(f"align_signs must be True or False, but got {self.align_signs!r}")
+        check_gamma(float(self.gamma))
+        check_scaling(self.scaling)
+
+    def _choose(self, by_hand: NDArray | None) -> None:
+        """Assigns new arrays throughout, since a copy shares the old ones."""
+        path = self.path_components_ * self.signs_[:, None, None]
+        if by_hand is None:
+            chosen = np.arange(len(path)), self.best_index_
+            values, components = self.path_eigenvalues_[chosen], path[chosen]
+        else:
+            pairs = [
+                toward_cluster(Pencil(**pencil), offset, np.array([alpha]))
+                for pencil, offset, alpha in zip(self._pencils, self._offsets, by_hand, strict=True)
+            ]
+            values, components = map(np.concatenate, zip(*pairs, strict=True))
+        self.alphas_ = self.path_alphas_[self.best_index_] if by_hand is None else by_hand
+        self.signs_ = _aligning_signs(components) if self.align_signs else np.abs(self.signs_)
+        self.path_components_ = path * self.signs_[:, None, None] + 0
+        self._set_components(values, components * self.signs_[:, None] + 0)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _alphas_by_hand(alpha: Any, clusters: int) -> NDArray | None:
+    if isinstance(alpha, str) and alpha == "auto":
+        return None
+    values = checked_alphas(alpha, 'alpha, unless it is "auto",')
+    if len(values) not in (1, clusters):
+        raise ValueError(f"alpha has {len(values)} values, but y has {clusters} clusters")
+    return np.resize(values, clusters)
+
+
+def _aligning_signs(components: NDArray) -> NDArray:
+    """Flips the component most opposed to the others until none is opposed."""
+    cosines = np.einsum("id,jd->ij", components, components, dtype=np.float64)
+    np.fill_diagonal(cosines, 0)
+    signs = np.ones(len(components), np.int8)
+    # Every flip raises the sum of all cosines by more than rounding could, so this ends.
+    while (agreement := signs * (cosines * signs).sum(axis=1)).min() < -1e-9:
+        signs[agreement.argmin()] *= -1
+    return signs

@@ -1,0 +1,35 @@
+"""How much memory a fit needs, so that one too large can be refused before it starts."""
+
+import math
+
+import torch
+
+from fcl_ext.ops.contrast.covariances import is_wide
+from fcl_ext.ops.contrast.overlap import MOST_BINS
+from fcl_ext.ops.contrast.rows import CHUNK_BYTES
+
+
+def fit_bytes(
+    rows: int,
+    features: int,
+    groups: int,
+    *,
+    alphas: int = 40,
+    itemsize: int = 8,
+    scaling: str = "pooled",
+) -> int:
+    """An upper estimate of a fit's peak beyond its input; ``groups`` is 2 for cPCA."""
+    threads = torch.get_num_threads()
+    spanning_rows = 2 * rows if scaling == "separate" else rows
+    if is_wide(spanning_rows, features):
+        size = spanning_rows
+        bases = groups if scaling == "separate" else 1
+        inputs = size * features * (3 * 8 + (3 + bases) * itemsize) + bases * size**2 * itemsize
+    else:
+        size = features
+        # Moments in float64: each group's, the partial merges, and each thread's partial sums.
+        inputs = (groups + math.log2(groups + 1) + 5 + threads) * size**2 * 8
+    pencils = (groups + 1 + 3 * threads) * size**2 * itemsize
+    paths = groups * alphas * features * (8 + 5 * itemsize)
+    fixed = 4 * CHUNK_BYTES + (2 + threads) * 8 * MOST_BINS
+    return int(inputs + pencils + paths + fixed)

@@ -1,0 +1,179 @@
+"""Turns a table into pencils: from its moments, or in the span of its rows where it is wide."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fcl_ext.ops.contrast.moments import (
+    Moments,
+    check_finite,
+    group_moments,
+    leave_each_out,
+    merge,
+)
+from fcl_ext.ops.contrast.pencil import Pencil
+from fcl_ext.ops.contrast.products import product, row_basis
+from fcl_ext.ops.contrast.rows import Table
+
+# The position is the scaling's number in the native operators.
+SCALINGS = ("pooled", "separate", "none")
+
+
+class Columns(NamedTuple):
+    """What standardises a set of rows, in float64."""
+
+    mean: NDArray
+    variance: NDArray
+    scale: NDArray  # 1 for a constant column
+    varies: NDArray
+
+    @classmethod
+    def of(cls, mean: NDArray, variance: NDArray, scaling: str) -> "Columns":
+        varies = variance > 0
+        scale = np.sqrt(np.where(varies & (scaling != "none"), variance, 1))
+        return cls(mean, variance, scale, varies)
+
+
+class Clusters(NamedTuple):
+    """ccPCA's view of a table whose last group is noise."""
+
+    columns: Columns
+    counts: NDArray  # [c]
+    means: NDArray  # [c, d]
+    pencils: Iterator[Pencil]  # the whole table against each cluster's rest
+
+
+def is_wide(rows: int, features: int) -> bool:
+    """Whether working in the span of this many rows is cheaper than working with the columns."""
+    return 4 * rows <= 3 * features and features > 32
+
+
+def check_scaling(scaling: str) -> None:
+    if not isinstance(scaling, str) or scaling not in SCALINGS:
+        raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}, but got {scaling!r}")
+
+
+def contrast_groups(table: Table, scaling: str, k: int) -> tuple[Columns, Pencil]:
+    """Group 0 against group 1, which may be empty, for up to k components."""
+    if is_wide(table.rows + k, table.features):
+        rows, groups = _gather(table)
+        return _contrast_rows(rows[groups == 0], rows[groups == 1], scaling, k, table)
+    target, background = group_moments(table)
+    columns = _columns(target, scaling)
+    own = _columns(background, scaling) if scaling == "separate" else columns
+    return columns, Pencil(
+        _covariance(target, columns.scale, columns.varies, _numpy_type(table)),
+        _covariance(background, own.scale, columns.varies, _numpy_type(table)),
+        columns.varies,
+    )
+
+
+def contrast_clusters(table: Table, scaling: str) -> Clusters:
+    # Scaled on its own, the rest leaves the span of the whole.
+    if is_wide(table.rows * (2 if scaling == "separate" else 1), table.features):
+        return _contrast_wide_clusters(table, scaling)
+    *clusters, noise = group_moments(table)
+    whole, dtype = reduce(merge, clusters, noise), _numpy_type(table)
+    columns = _columns(whole, scaling)
+    target = _covariance(whole, columns.scale, columns.varies, dtype)
+
+    def pencil(rest: Moments) -> Pencil:
+        own = _columns(rest, scaling) if scaling == "separate" else columns
+        return Pencil(target, _covariance(rest, own.scale, columns.varies, dtype), columns.varies)
+
+    counts, means, _ = zip(*clusters, strict=True)
+    pencils = map(pencil, leave_each_out(clusters, noise))
+    return Clusters(columns, np.array(counts), np.stack(means), pencils)
+
+
+def _numpy_type(table: Table) -> np.dtype:
+    return np.dtype(f"f{table.dtype.itemsize}")
+
+
+def _columns(moments: Moments, scaling: str) -> Columns:
+    return Columns.of(moments.mean, moments.scatter.diagonal() / max(moments.rows, 1), scaling)
+
+
+def _covariance(moments: Moments, scale: NDArray, keep: NDArray, dtype: DTypeLike) -> NDArray:
+    scatter = moments.scatter if keep.all() else moments.scatter[np.ix_(keep, keep)]
+    weights = 1 / (scale[keep] * np.sqrt(max(moments.rows - 1, 1)))
+    return (scatter * weights[:, None] * weights).astype(dtype, copy=False)
+
+
+def _gather(table: Table) -> tuple[NDArray, NDArray]:
+    """All rows and their groups: fewer numbers than one covariance matrix, in a wide table."""
+    chunks = [(rows.cpu().numpy(), groups.numpy()) for rows, groups in table.chunks()]
+    rows, groups = map(np.concatenate, zip(*chunks, strict=True))
+    return rows, groups
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _centre(rows: NDArray, scaling: str) -> tuple[Columns, NDArray]:
+    # Measured from the first row, a constant column is exactly zero.
+    origin = rows[:1].sum(axis=0, dtype=np.float64)
+    centred = rows - origin
+    shift = centred.sum(axis=0) / max(len(rows), 1)
+    centred -= shift
+    squares = np.einsum("ij,ij->j", centred, centred)
+    check_finite(squares[None])
+    return Columns.of(origin + shift, squares / max(len(rows), 1), scaling), centred
+
+
+def _standardise(centred: NDArray, scale: NDArray, keep: NDArray, table: Table) -> NDArray:
+    return (centred / scale).astype(_numpy_type(table), copy=False).compress(keep, axis=1)
+
+
+def _coordinate_covariance(coordinates: NDArray, table: Table) -> NDArray:
+    count = len(coordinates)
+    centred = coordinates - coordinates.sum(axis=0) / max(count, 1)
+    return product(centred.T, centred.T, table.device) / max(count - 1, 1)
+
+
+def _span(rows: NDArray, extra: int, table: Table) -> tuple[NDArray | None, NDArray]:
+    """A basis for the rows, unless constant columns have left too few to gain, and coordinates."""
+    if len(rows) + extra >= rows.shape[1]:
+        return None, rows
+    basis = row_basis(rows, extra, table.device)
+    return basis, product(rows, basis, table.device)
+
+
+def _contrast_rows(
+    target: NDArray, background: NDArray, scaling: str, k: int, table: Table
+) -> tuple[Columns, Pencil]:
+    (columns, target), (own, background) = _centre(target, scaling), _centre(background, scaling)
+    background_scale = (own if scaling == "separate" else columns).scale
+    rows = np.concatenate(
+        [
+            _standardise(target, columns.scale, columns.varies, table),
+            _standardise(background, background_scale, columns.varies, table),
+        ]
+    )
+    # Outside the span every eigenvalue is 0, which outranks a negative one inside: keep k of those.
+    basis, coordinates = _span(rows, k, table)
+    return columns, Pencil(
+        _coordinate_covariance(coordinates[: len(target)], table),
+        _coordinate_covariance(coordinates[len(target) :], table),
+        columns.varies,
+        basis,
+    )
+
+
+def _contrast_wide_clusters(table: Table, scaling: str) -> Clusters:
+    rows, groups = _gather(table)
+    columns, centred = _centre(rows, scaling)
+    members = [groups == cluster for cluster in range(table.groups - 1)]
+    means = columns.mean + np.stack([centred[each].mean(axis=0) for each in members])
+    if scaling == "separate":
+        pencils = (_contrast_rows(rows, rows[~each], scaling, 1, table)[1] for each in members)
+    else:
+        standardised = _standardise(centred, columns.scale, columns.varies, table)
+        basis, coordinates = _span(standardised, 1, table)
+        target = _coordinate_covariance(coordinates, table)
+        pencils = (
+            Pencil(target, _coordinate_covariance(coordinates[~each], table), columns.varies, basis)
+            for each in members
+        )
+    return Clusters(columns, np.array([each.sum() for each in members]), means, pencils)

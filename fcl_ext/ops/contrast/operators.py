@@ -1,0 +1,145 @@
+"""``fcl::cpca_sweep`` and ``fcl::ccpca``. Their results carry no gradient."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fcl_ext.ops.contrast import products
+from fcl_ext.ops.contrast.clusters import sweep_clusters
+from fcl_ext.ops.contrast.covariances import SCALINGS, check_scaling, is_wide
+from fcl_ext.ops.contrast.pencil import top_eigenpairs
+from fcl_ext.ops.contrast.rows import stacked, work_type
+from fcl_ext.ops.registration import LIBRARY
+
+# A job of fewer multiply-adds and rows runs as one native call, which cannot be interrupted.
+_MOST_FUSED_WORK = 0
+_MOST_FUSED_ROWS = 1 << 20
+
+
+def check_gamma(gamma: float) -> None:
+    if not 0 <= gamma < math.inf:
+        raise ValueError(f"gamma must be finite and at least 0, but got {gamma}")
+
+
+def _check_inputs(names: str, first: Tensor, second: Tensor, alphas: Tensor) -> None:
+    for tensor in first, second, alphas:
+        if tensor.is_complex() or tensor.layout != torch.strided:
+            raise TypeError(
+                f"{names} and alphas must be dense and real, but got {tensor.dtype} "
+                f"({tensor.layout})"
+            )
+    if first.device != second.device:
+        raise ValueError(
+            f"{names} must be on one device, but got {first.device} and {second.device}"
+        )
+    if alphas.dim() != 1 or alphas.shape[0] < 1:
+        raise ValueError(f"alphas must have shape [q], q at least 1, but got {list(alphas.shape)}")
+
+
+def _check_sweep(target: Tensor, background: Tensor, alphas: Tensor, k: int) -> None:
+    _check_inputs("cov_target, cov_background", target, background, alphas)
+    if target.dim() != 2 or target.shape[0] != target.shape[1] or target.shape != background.shape:
+        raise ValueError(
+            "cov_target and cov_background must both have shape [d, d], "
+            f"but got {list(target.shape)} and {list(background.shape)}"
+        )
+    if not 1 <= k <= target.shape[0]:
+        raise ValueError(f"k must be from 1 to d = {target.shape[0]}, but got {k}")
+
+
+def _check_ccpca(target: Tensor, rest: Tensor, alphas: Tensor, gamma: float, scaling: str) -> None:
+    _check_inputs("target, rest", target, rest, alphas)
+    first, second = target.shape, rest.shape
+    if len(first) != 2 or len(second) != 2 or first[1] != second[1] or first[1] < 1:
+        raise ValueError(
+            "target and rest must have shapes [t, d] and [u, d], d at least 1, "
+            f"but got {list(first)} and {list(second)}"
+        )
+    if first[0] < 1 or second[0] < 2:
+        raise ValueError(
+            f"target needs at least 1 row and rest 2, but they have {first[0]} and {second[0]}"
+        )
+    check_gamma(gamma)
+    check_scaling(scaling)
+
+
+def _cpca_sweep(
+    target: Tensor, background: Tensor, alphas: Tensor, k: int = 1
+) -> tuple[Tensor, Tensor]:
+    _check_sweep(target, background, alphas, k)
+    dtype = work_type(target.dtype, background.dtype)
+    values, vectors = top_eigenpairs(
+        target.detach().to("cpu", dtype),
+        background.detach().to("cpu", dtype),
+        alphas.detach().to("cpu", torch.float64),
+        k,
+    )
+    return values.to(target.device), vectors.to(target.device)
+
+
+def _cpca_sweep_shapes(
+    target: Tensor, background: Tensor, alphas: Tensor, k: int = 1
+) -> tuple[Tensor, Tensor]:
+    _check_sweep(target, background, alphas, k)
+    values = target.new_empty(alphas.shape[0], k, dtype=work_type(target.dtype, background.dtype))
+    return values, values.new_empty(*values.shape, target.shape[0])
+
+
+def _fits_one_call(target: Tensor, rest: Tensor, alphas: Tensor, scaling: str) -> bool:
+    (rows, d), q = target.shape, alphas.shape[0]
+    rows += rest.shape[0]
+    return (
+        products.is_native(target.device)
+        and target.dtype == rest.dtype == work_type(target.dtype)
+        and not is_wide(rows * (2 if scaling == "separate" else 1), d)
+        and rows <= _MOST_FUSED_ROWS
+        and rows * (d + 32) * (d + 2 * q) + q * d**3 <= _MOST_FUSED_WORK
+    )
+
+
+def _ccpca(
+    target: Tensor, rest: Tensor, alphas: Tensor, gamma: float = 0.5, scaling: str = "pooled"
+) -> tuple[Tensor, ...]:
+    _check_ccpca(target, rest, alphas, gamma, scaling)
+    if not alphas.is_cpu or alphas.dtype not in (torch.float32, torch.float64):
+        alphas = alphas.to("cpu", torch.float64)
+    if _fits_one_call(target, rest, alphas, scaling):
+        return torch.ops.fcl._ccpca.default(target, rest, alphas, gamma, SCALINGS.index(scaling))
+    # The rest plays the part of noise.
+    found = sweep_clusters(stacked(target, rest), alphas.detach().double().numpy(), gamma, scaling)
+    results = found.best, found.overlap, found.variance, found.components, found.values
+    return tuple(torch.from_numpy(each[0, ...].copy()).to(target.device) for each in results)
+
+
+def _ccpca_shapes(
+    target: Tensor, rest: Tensor, alphas: Tensor, gamma: float = 0.5, scaling: str = "pooled"
+) -> tuple[Tensor, ...]:
+    _check_ccpca(target, rest, alphas, gamma, scaling)
+    (q,), dtype = alphas.shape, work_type(target.dtype, rest.dtype)
+    counts = [target.new_empty(shape, dtype=torch.int64) for shape in ((), (q,))]
+    reals = [target.new_empty(shape, dtype=dtype) for shape in ((q,), (q, target.shape[1]), (q,))]
+    return (*counts, *reals)
+
+
+def _define(schema: str, kernel: Callable[..., Any], shapes: Callable[..., Any]) -> None:
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
+    torch.library.register_fake(f"fcl::{name}", shapes, lib=LIBRARY)
+
+
+_define(
+    "cpca_sweep(Tensor cov_target, Tensor cov_background, Tensor alphas, int k=1) "
+    "-> (Tensor values, Tensor vectors)",
+    _cpca_sweep,
+    _cpca_sweep_shapes,
+)
+_define(
+    "ccpca(Tensor target, Tensor rest, Tensor alphas, float gamma=0.5, str scaling='pooled') "
+    "-> (Tensor best, Tensor overlap, Tensor variance, Tensor components, Tensor values)",
+    _ccpca,
+    _ccpca_shapes,
+)

@@ -1,0 +1,51 @@
+"""Rows reach the sweep as a stream of chunks, so that no step needs them all in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# Bounds the copies made of a memory map, and the wait after Ctrl-C.
+CHUNK_BYTES = 32 << 20
+
+
+class Chunk(NamedTuple):
+    rows: Tensor  # [n, d], on any device
+    groups: Tensor  # [n] int64, on the CPU
+
+
+class Table(NamedTuple):
+    """Rows in numbered groups. ``chunks()`` starts a new pass over them."""
+
+    chunks: Callable[[], Iterable[Chunk]]
+    rows: int
+    features: int
+    groups: int
+    dtype: torch.dtype
+    device: torch.device
+
+
+def chunk_ranges(rows: int, features: int, itemsize: int = 8) -> Iterator[slice]:
+    # Each row also brings a group number, and a few copies of its label on the way to it.
+    step = max(1, CHUNK_BYTES // (features * itemsize + 32))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def work_type(*dtypes: torch.dtype) -> torch.dtype:
+    """float32 where that holds every value of these types, and is what they ask for."""
+    narrow = all(dtype.is_floating_point and dtype != torch.float64 for dtype in dtypes)
+    return torch.float32 if narrow else torch.float64
+
+
+def stacked(*parts: Tensor) -> Table:
+    """The table whose group i is ``parts[i]``."""
+    dtype, features = work_type(*(part.dtype for part in parts)), parts[0].shape[1]
+
+    def chunks() -> Iterator[Chunk]:
+        for group, part in enumerate(parts):
+            for span in chunk_ranges(len(part), features, dtype.itemsize):
+                rows = part[span].detach().to(dtype)
+                yield Chunk(rows, torch.full((len(rows),), group, device="cpu"))
+
+    return Table(chunks, sum(map(len, parts)), features, len(parts), dtype, parts[0].device)
