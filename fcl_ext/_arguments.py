@@ -46,12 +46,13 @@ def _check_float(name: str, tensor: Tensor) -> None:
         raise TypeError(f"{name} must be a dense tensor, but got {tensor.layout}")
 
 
-def check_rows(name: str, z: Tensor) -> None:
+def _check_rows(name: str, z: Tensor, least_rows: int) -> None:
     _check_float(name, z)
-    if z.dim() < 2 or z.shape[-2] < 2 or z.shape[-1] < 1:
+    shape = z.shape
+    if len(shape) < 2 or shape[-2] < least_rows or shape[-1] < 1:
         raise ValueError(
-            f"{name} must have shape [*, n, d] with at least 2 rows and 1 column, "
-            f"but got {list(z.shape)}"
+            f"{name} must have shape [*, n, d] with n >= {least_rows} and d >= 1, "
+            f"but got {list(shape)}"
         )
 
 
@@ -81,9 +82,9 @@ def _promote_under_autocast(first: Tensor, second: Tensor) -> tuple[Tensor, Tens
     return first, second
 
 
-def checked_views(z1: Tensor, z2: Tensor) -> tuple[Tensor, Tensor]:
+def checked_views(z1: Tensor, z2: Tensor, least_rows: int = 2) -> tuple[Tensor, Tensor]:
     z1, z2 = _promote_under_autocast(z1, z2)
-    check_rows("z1", z1)
+    _check_rows("z1", z1, least_rows)
     _check_alike("the views", z1, z2)
     return z1, z2
 
@@ -97,8 +98,10 @@ def checked_pencil(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return a, b
 
 
-def check_labelled(z: Tensor, labels: Tensor, num_classes: int | None = None) -> None:
-    check_rows("z", z)
+def check_labelled(
+    z: Tensor, labels: Tensor, num_classes: int | None = None, least_rows: int = 2
+) -> None:
+    _check_rows("z", z, least_rows)
     if labels.dtype not in _INTEGERS:
         raise TypeError(f"labels must be integers, but got {labels.dtype}")
     if labels.shape != z.shape[-2:-1]:

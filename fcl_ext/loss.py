@@ -1,9 +1,12 @@
 """The Fisher loss as a module: two views, more views, or labels."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from fcl_ext import _arguments as arguments
+from fcl_ext._gather import gather_batch, has_other_ranks
 from fcl_ext._objectives import spectrum_loss, unit_rows
 
 
@@ -19,6 +22,8 @@ class FisherLoss(nn.Module):
         objective: ``"logdet"``, ``"pillai"``, ``"trace"`` or ``"margin"``.
         normalize: Whether to scale each row to unit length first.
         average: Whether to divide by the number of eigenvalues used.
+        gather_distributed: Whether to join the rows of all ranks. Under DistributedDataParallel the
+            parameters then get the gradient that one process would on the joined batch.
 
     Example:
         >>> criterion = FisherLoss()
@@ -34,6 +39,7 @@ class FisherLoss(nn.Module):
         objective: str = arguments.OBJECTIVE,
         normalize: bool = arguments.NORMALIZE,
         average: bool = True,
+        gather_distributed: bool = False,
     ) -> None:
         super().__init__()
         arguments.check_reg(reg)
@@ -43,6 +49,7 @@ class FisherLoss(nn.Module):
         self.objective = objective
         self.normalize = normalize
         self.average = average
+        self.gather_distributed = gather_distributed
 
     def forward(self, *views: Tensor, labels: Tensor | None = None) -> Tensor:
         """Returns the loss ``[*]``. With labels, all views of a row belong to its label's class."""
@@ -51,16 +58,20 @@ class FisherLoss(nn.Module):
                 f"FisherLoss needs two or more views, or embeddings and labels=, "
                 f"but got {len(views)} view(s) and {'no' if labels is None else 'the'} labels"
             )
+        if self.gather_distributed and has_other_ranks():
+            _check_batch(views, labels, least_rows=0)
+            return self._loss(*gather_batch(views, labels))
+        return self._loss(views, labels)
+
+    def _loss(self, views: Sequence[Tensor], labels: Tensor | None) -> Tensor:
         if labels is None and len(views) == 2:
             return torch.ops.fcl.fisher_loss(
                 *views, self.reg, self.margin, self.objective, self.normalize, self.average
             )
-        for view in views[1:]:
-            arguments.checked_views(views[0], view)
+        _check_batch(views, labels, least_rows=2)
         if labels is None:
             labels = torch.arange(views[0].shape[-2], device=views[0].device)
-        arguments.check_labelled(views[0], labels)
-        return self._class_loss(torch.cat(views, dim=-2), labels.long().repeat(len(views)))
+        return self._class_loss(torch.cat(list(views), dim=-2), labels.long().repeat(len(views)))
 
     def _class_loss(self, z: Tensor, labels: Tensor) -> Tensor:
         result_type = arguments.compute_type(z)
@@ -82,8 +93,15 @@ class FisherLoss(nn.Module):
         return (loss * (classes > 1)).to(result_type)
 
     def extra_repr(self) -> str:
-        names = ("reg", "margin", "objective", "normalize", "average")
+        names = ("reg", "margin", "objective", "normalize", "average", "gather_distributed")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+
+
+def _check_batch(views: Sequence[Tensor], labels: Tensor | None, least_rows: int) -> None:
+    for view in views[1:]:
+        arguments.checked_views(views[0], view, least_rows)
+    if labels is not None:
+        arguments.check_labelled(views[0], labels, least_rows=least_rows)
 
 
 def _renumbered(labels: Tensor) -> tuple[Tensor, Tensor]:

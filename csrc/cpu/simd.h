@@ -10,7 +10,9 @@
 
 namespace fcl::cpu {
 
-#if defined(__AVX512F__)
+#if defined(FCL_VECTOR_BYTES)  // Lets any machine test the code of any width.
+inline constexpr int kVectorBytes = FCL_VECTOR_BYTES;
+#elif defined(__AVX512F__)
 inline constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
 inline constexpr int kVectorBytes = 32;
@@ -72,26 +74,55 @@ inline V magnitude(V value) {
 
 namespace detail {
 
-template <int Shift, class V, int... Lane>
-inline V swap_groups(V value, std::integer_sequence<int, Lane...>) {
-  return __builtin_shuffle(value, decltype(value < value){(Lane ^ Shift)...});
+template <int... Lane, class V>
+inline V shuffle(V first, V second) {
+#if defined(__clang__)
+  return __builtin_shufflevector(first, second, Lane...);
+#else
+  return __builtin_shuffle(first, second, decltype(first < first){Lane...});
+#endif
 }
 
-template <int Shift, class V>
-inline V fold_lanes(V value) {
-  if constexpr (Shift == 0) {
-    return value;
-  } else {
-    constexpr auto lanes = std::make_integer_sequence<int, sizeof(V) / sizeof(value[0])>{};
-    return fold_lanes<Shift / 2>(value + swap_groups<Shift>(value, lanes));
+template <int Span, class V, int... Lane>
+inline V fold_lanes(V value, std::integer_sequence<int, Lane...> lanes) {
+  value += shuffle<(Lane ^ Span)...>(value, value);
+  if constexpr (Span > 1) value = fold_lanes<Span / 2>(value, lanes);
+  return value;
+}
+
+// Swaps the off-diagonal Span x Span blocks at every scale from Span down.
+template <int Span, class V, int... Lane>
+__attribute__((always_inline)) inline void swap_blocks(V* rows,
+                                                       std::integer_sequence<int, Lane...> lanes) {
+  constexpr int L = sizeof...(Lane);
+#pragma GCC unroll 16
+  for (int i = 0; i < L; ++i) {
+    if (i & Span) continue;
+    const V top = rows[i], bottom = rows[i | Span];
+    rows[i] = shuffle<(Lane & Span ? L + Lane - Span : Lane)...>(top, bottom);
+    rows[i | Span] = shuffle<(Lane & Span ? L + Lane : Lane + Span)...>(top, bottom);
   }
+  if constexpr (Span > 1) swap_blocks<Span / 2>(rows, lanes);
 }
 
 }  // namespace detail
 
 template <class V>
 inline auto sum_lanes(V value) {
-  return detail::fold_lanes<sizeof(V) / sizeof(value[0]) / 2>(value)[0];
+  constexpr int L = sizeof(V) / sizeof(value[0]);
+  return detail::fold_lanes<L / 2>(value, std::make_integer_sequence<int, L>{})[0];
+}
+
+// Copies a kLanes x kLanes tile, transposed.
+template <class T>
+inline void transpose_tile(T* target, Index target_stride, const T* source, Index source_stride) {
+  constexpr int L = kLanes<T>;
+  Vec<T> rows[L];
+#pragma GCC unroll 16
+  for (int i = 0; i < L; ++i) rows[i] = load(source + i * source_stride);
+  detail::swap_blocks<L / 2>(rows, std::make_integer_sequence<int, L>{});
+#pragma GCC unroll 16
+  for (int i = 0; i < L; ++i) store(target + i * target_stride, rows[i]);
 }
 
 template <class T>
@@ -117,6 +148,11 @@ inline void add_scaled(T* __restrict y, T factor, const T* __restrict x, Index s
 template <class T>
 inline void scale(T* x, T factor, Index size) {
   for (Index i = 0; i < size; ++i) x[i] *= factor;
+}
+
+template <class T>
+inline void scaled_copy(T* __restrict target, T factor, const T* __restrict source, Index size) {
+  for (Index j = 0; j < size; ++j) target[j] = factor * source[j];
 }
 
 }  // namespace fcl::cpu

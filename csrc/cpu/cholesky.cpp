@@ -1,0 +1,98 @@
+#include "cpu/cholesky.h"
+
+namespace fcl::cpu {
+namespace {
+
+constexpr Index kBlockRows = 12;
+
+// A_jj (A^-1)_jj is the factor by which rounding errors in column j grow.
+template <class T>
+constexpr T kMostInflation = std::is_same_v<T, float> ? 1e4 : 1e12;
+
+// Row `top + count` of m, less a combination of the `count` rows above it, times `factor`.
+template <class T>
+void eliminate(View<T> m, Index top, Index count, const T* weights, T factor, Index from,
+               Index to) {
+  T* target = m.row(top + count);
+  const T* above = m.row(top);
+  for (Index j = from; j < to; j += kLanes<T>) {
+    Vec<T> sum = load(target + j);
+    for (Index p = 0; p < count; ++p) sum -= weights[p] * load(above + p * m.row_stride + j);
+    store(target + j, sum * factor);
+  }
+}
+
+template <class T>
+bool is_trustworthy(const Matrix<T>& inverse_factor, const T* diagonal) {
+  constexpr int L = kLanes<T>;
+  for (Index j = 0; j < inverse_factor.cols; j += L) {
+    Vec<T> squares{};
+    for (Index i = j; i < inverse_factor.rows; ++i) {
+      const Vec<T> entries = load(inverse_factor.row(i) + j);
+      squares += entries * entries;
+    }
+    for (Index lane = 0; lane < std::min<Index>(L, inverse_factor.cols - j); ++lane) {
+      if (!(squares[lane] * diagonal[j + lane] <= kMostInflation<T>)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+template <class T>
+double InverseFactor<T>::log_determinant() const {
+  // One logarithm in all, with the exponents summed apart so that the product stays in range.
+  double mantissa = 1, exponents = 0;
+  for (Index i = 0; i < lower.rows; ++i) {
+    int exponent;
+    mantissa = std::frexp(mantissa * lower(i, i), &exponent);
+    exponents += exponent;
+  }
+  return -2 * (std::log(mantissa) + exponents * std::log(2.0));
+}
+
+// Row operations turn [A | I] into [L^T | L^-1], a block of rows at a time.
+template <class T>
+std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
+  constexpr int L = kLanes<T>;
+  const Index n = a.rows;
+  Matrix<T> inverse(n, n);
+  std::fill_n(inverse.data, n * inverse.row_stride, T{0});
+  Scratch<T> diagonal(n);
+  for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i) += static_cast<T>(ridge);
+
+  for (Index top = 0; top < n; top += kBlockRows) {
+    const Index rows = std::min(kBlockRows, n - top);
+    if (top > 0) {
+      // Whole vectors are faster, and what they add left of a's diagonal is never read.
+      const Index left = top / L * L, right = a.padded_cols() - left, width = round_up(top, L);
+      const Input<T> weights = a.block(0, top, top, rows).transposed();
+      const Product subtract = Product{}.times(-1).added();
+      gemm<T>(a.block(top, left, rows, right), weights, a.block(0, left, top, right), subtract);
+      gemm<T>(inverse.block(top, 0, rows, width), weights, inverse.block(0, 0, top, width),
+              subtract.right(Shape::kLower));
+    }
+    for (Index i = top; i < top + rows; ++i) {
+      T weights[kBlockRows], pivot = a(i, i);
+      for (Index p = top; p < i; ++p) {
+        weights[p - top] = a(p, i);
+        pivot -= a(p, i) * a(p, i);
+      }
+      if (!(pivot > 0 && pivot <= std::numeric_limits<T>::max())) return std::nullopt;
+      const T reciprocal = 1 / std::sqrt(pivot);
+      eliminate<T>(a, top, i - top, weights, reciprocal, i / L * L, n);
+      eliminate<T>(inverse, top, i - top, weights, reciprocal, 0, i);
+      inverse(i, i) = reciprocal;
+    }
+  }
+  if (!is_trustworthy(inverse, diagonal.data())) return std::nullopt;
+  return InverseFactor<T>{std::move(inverse)};
+}
+
+template struct InverseFactor<float>;
+template struct InverseFactor<double>;
+template std::optional<InverseFactor<float>> factor(Matrix<float>, double);
+template std::optional<InverseFactor<double>> factor(Matrix<double>, double);
+
+}  // namespace fcl::cpu

@@ -1,0 +1,37 @@
+// Cholesky factorisation that yields the inverse factor, so that every solve is a matrix product.
+#pragma once
+
+#include <optional>
+
+#include "cpu/gemm.h"
+
+namespace fcl::cpu {
+
+template <class T>
+struct InverseFactor {
+  // L^-1, lower triangular, where L L^T is the matrix that was factored.
+  Matrix<T> lower;
+
+  double log_determinant() const;
+
+  Matrix<T> inverse() const {
+    return gram<T>(lower, Product{}.left(Shape::kUpper).right(Shape::kLower));
+  }
+  // L^-1 x
+  Matrix<T> solve(Input<T> x) const { return product<T>(lower, x, Product{}.left(Shape::kLower)); }
+  // L^-T x
+  Matrix<T> solve_transposed(Input<T> x) const {
+    return product<T>(lower.transposed(), x, Product{}.left(Shape::kUpper));
+  }
+  // x L^-T
+  Matrix<T> whiten_rows(Input<T> x) const {
+    return product<T>(x, lower.transposed(), Product{}.right(Shape::kUpper));
+  }
+};
+
+// Factors symmetric + ridge I. Gives nothing where that is not finite and positive definite, or is
+// so near to singular that results in T would keep fewer than about three digits.
+template <class T>
+std::optional<InverseFactor<T>> factor(Matrix<T> symmetric, double ridge);
+
+}  // namespace fcl::cpu

@@ -1,0 +1,103 @@
+#include "cpu/fisher/form.h"
+
+namespace fcl::cpu {
+namespace {
+
+// tr(x y) for symmetric matrices.
+template <class T>
+double trace_of_product(const Matrix<T>& x, const Matrix<T>& y) {
+  double sum = 0;
+  for (Index i = 0; i < x.rows; ++i) sum += dot(x.row(i), y.row(i), x.cols);
+  return sum;
+}
+
+template <class T>
+Matrix<T> sandwich(Input<T> outer, Input<T> inner) {
+  return symmetric_product<T>(product<T>(outer, inner), outer);
+}
+
+}  // namespace
+
+template <class T>
+std::optional<double> FeatureForm<T>::smooth_sum(Objective objective, double weight,
+                                                 Gradients<T> gradients) const {
+  Matrix<T> within = gram<T>(w_), between = gram<T>(b_);
+  if (objective == Objective::kTrace) {
+    const auto factors = factor(std::move(within), reg_);
+    if (!factors) return std::nullopt;
+    const Matrix<T> inverse = factors->inverse();
+    if (gradients.wanted()) backward(inverse, sandwich<T>(inverse, between), weight, gradients);
+    return trace_of_product(inverse, between);
+  }
+
+  Matrix<T> total = copy_of<T>(within);
+  add_scaled<T>(total, 1, between);
+  const auto total_factors = factor(std::move(total), reg_);
+  if (!total_factors) return std::nullopt;
+  if (objective == Objective::kLogdet) {
+    const auto factors = factor(std::move(within), reg_);
+    if (!factors) return std::nullopt;
+    if (gradients.wanted()) {
+      const Matrix<T> p = total_factors->inverse();
+      Matrix<T> q = factors->inverse();
+      add_scaled<T>(q, -1, p);
+      backward(p, q, weight, gradients);
+    }
+    return total_factors->log_determinant() - factors->log_determinant();
+  }
+
+  Matrix<T> inverse = total_factors->inverse();
+  const double sum = trace_of_product(inverse, between);
+  if (!gradients.wanted()) return sum;
+  // p + q is the inverse. Forming the smaller and subtracting it keeps both from cancelling.
+  const bool p_is_smaller = 2 * sum > w_.cols;
+  for (Index i = 0; i < within.rows; ++i) within(i, i) += static_cast<T>(reg_);
+  const Matrix<T> smaller = sandwich<T>(inverse, p_is_smaller ? within : between);
+  add_scaled<T>(inverse, -1, smaller);
+  backward(p_is_smaller ? smaller : inverse, p_is_smaller ? inverse : smaller, weight, gradients);
+  return sum;
+}
+
+template <class T>
+std::optional<Matrix<T>> FeatureForm<T>::reduce() {
+  within_ = factor(gram<T>(w_), reg_);
+  if (!within_) return std::nullopt;
+  // Whitening S_B instead of its rows would leave noise of eps |S_B| / reg in null directions,
+  // enough to pass for the least eigenvalue and capture the margin.
+  whitened_ = within_->whiten_rows(b_);
+  return gram<T>(whitened_);
+}
+
+template <class T>
+void FeatureForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes,
+                              Gradients<T> gradients) const {
+  const Index n = w_.rows, d = w_.cols, k = pairs.vectors.cols;
+  const Scratch<T> within_slopes(k);
+  for (Index i = 0; i < k; ++i) within_slopes[i] = slopes[i] * pairs.values[i];
+  const Matrix<T> u = within_->solve_transposed(pairs.vectors);
+  const Matrix<T> for_p = scaled_columns<T>(u, slopes);
+  const Matrix<T> for_q = scaled_columns<T>(u, within_slopes.data());
+  if (4 * n * k > d * k + 2 * n * d) {
+    return backward(symmetric_product<T>(for_p, u.transposed()),
+                    symmetric_product<T>(for_q, u.transposed()), 1, gradients);
+  }
+  // With few vectors it is cheaper never to form p and q. The padding spares a ragged edge.
+  const auto project = [&](Input<T> rows, const Matrix<T>& basis) {
+    return product<T>(rows, basis.block(0, 0, d, basis.padded_cols()));
+  };
+  gemm<T>(gradients.of_between(), project(whitened_, pairs.vectors).block(0, 0, n - 1, k),
+          for_p.transposed(), Product{}.times(2));
+  gemm<T>(gradients.of_within(), project(w_, u).block(0, 0, n, k), for_q.transposed(),
+          Product{}.times(-2));
+}
+
+template <class T>
+void FeatureForm<T>::backward(Input<T> p, Input<T> q, double weight, Gradients<T> gradients) const {
+  gemm<T>(gradients.of_between(), b_, p, Product{}.times(2 * weight));
+  gemm<T>(gradients.of_within(), w_, q, Product{}.times(-2 * weight));
+}
+
+template class FeatureForm<float>;
+template class FeatureForm<double>;
+
+}  // namespace fcl::cpu

@@ -1,0 +1,57 @@
+// Matrix products that skip the work which triangular and symmetric matrices make needless.
+// Every entry is summed in the same order whatever the number of threads.
+#pragma once
+
+#include "cpu/matrix.h"
+
+namespace fcl::cpu {
+
+enum class Shape { kFull, kLower, kUpper };
+
+struct Product {
+  double alpha = 1;
+  bool accumulate = false;
+  // A triangular operand must hold zeros in its other triangle.
+  Shape a = Shape::kFull, b = Shape::kFull;
+  // Asks for the lower triangle alone. Some entries above it are written too.
+  bool lower_only = false;
+
+  Product times(double factor) const { return {factor, accumulate, a, b, lower_only}; }
+  Product added() const { return {alpha, true, a, b, lower_only}; }
+  Product left(Shape shape) const { return {alpha, accumulate, shape, b, lower_only}; }
+  Product right(Shape shape) const { return {alpha, accumulate, a, shape, lower_only}; }
+  Product lower() const { return {alpha, accumulate, a, b, true}; }
+};
+
+// c = alpha a b, or c += alpha a b. The operands may have any strides; c's rows are contiguous.
+template <class T>
+void gemm(View<T> c, Input<T> a, Input<T> b, Product how = {});
+
+template <class T>
+Matrix<T> product(Input<T> a, Input<T> b, Product how = {}) {
+  Matrix<T> c(a.rows, b.cols);
+  gemm<T>(c, a, b, how);
+  return c;
+}
+
+// A product known to be symmetric: half the work, and exactly symmetric.
+template <class T>
+void symmetric_gemm(View<T> c, Input<T> a, Input<T> b, Product how = {}) {
+  gemm<T>(c, a, b, how.lower());
+  mirror_lower(c);
+}
+
+template <class T>
+Matrix<T> symmetric_product(Input<T> a, Input<T> b, Product how = {}) {
+  Matrix<T> c(a.rows, b.cols);
+  symmetric_gemm<T>(c, a, b, how);
+  return c;
+}
+
+// a^T a
+template <class T>
+Matrix<T> gram(Input<T> a, Product how = {}) {
+  return symmetric_product<T>(a.transposed(), a, how);
+}
+
+}  // namespace fcl::cpu

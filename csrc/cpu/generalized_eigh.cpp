@@ -1,0 +1,83 @@
+#include "cpu/generalized_eigh.h"
+
+#include "cpu/cholesky.h"
+#include "cpu/retry.h"
+#include "cpu/symmetric_eigen.h"
+
+namespace fcl::cpu {
+namespace {
+
+template <class T>
+Matrix<T> from_lower(Input<T> source) {
+  Matrix<T> symmetric = copy_of<T>(source);
+  mirror_lower<T>(symmetric);
+  return symmetric;
+}
+
+template <class T>
+bool solve(Input<T> a, Input<T> b, double reg, View<T> values, View<T> vectors) {
+  const auto factors = factor(from_lower<T>(b), reg);
+  if (!factors) return false;
+  Matrix<T> reduced =
+      symmetric_product<T>(factors->solve(from_lower<T>(a)), factors->lower.transposed(),
+                           Product{}.right(Shape::kUpper));
+  if (!all_finite<T>(reduced)) return false;
+  const Eigenpairs<T> pairs = SymmetricEigen<T>(std::move(reduced)).pairs(0, a.rows);
+  std::copy_n(pairs.values.data(), a.rows, values.data);
+  gemm<T>(vectors, factors->lower.transposed(), pairs.vectors, Product{}.left(Shape::kUpper));
+  return true;
+}
+
+}  // namespace
+
+template <class T>
+bool generalized_eigh(Input<T> a, Input<T> b, double reg, T* values, View<T> vectors) {
+  const auto attempt = [&](auto a, auto b, auto values, auto vectors) {
+    return solve(a, b, reg, values, vectors);
+  };
+  if (!solve_with_retry<T>(a, b, contiguous_view(values, 1, a.rows), vectors, attempt))
+    return false;
+  fix_column_signs(vectors);
+  return true;
+}
+
+// Both gradients have the form U X U^T.
+template <class T>
+void generalized_eigh_backward(const T* grad_values, Input<T> grad_vectors, const T* values,
+                               Input<T> vectors, View<T> grad_a, View<T> grad_b) {
+  const Index d = vectors.rows;
+  const Scratch<T> weights_b(d);
+  for (Index i = 0; i < d; ++i) weights_b[i] = -values[i] * grad_values[i];
+  Matrix<T> left_a = scaled_columns<T>(vectors, grad_values);
+  Matrix<T> left_b = scaled_columns<T>(vectors, weights_b.data());
+
+  if (grad_vectors.data != nullptr) {
+    // Inside a tie the basis is arbitrary, so a loss that makes sense has no gradient there.
+    const T tie = 8 * kEpsilon<T> * std::max(std::abs(values[0]), std::abs(values[d - 1]));
+    const Matrix<T> g = product<T>(vectors.transposed(), grad_vectors);
+    const Matrix<T> mirrored = copy_of<T>(g.transposed());
+    Matrix<T> turn_a(d, d), turn_b(d, d);
+    for (Index i = 0; i < d; ++i) {
+      const T *row = g.row(i), *column = mirrored.row(i);
+      for (Index j = 0; j < d; ++j) {
+        const T gap = values[j] - values[i];
+        const T turn = std::abs(gap) > tie ? (row[j] - column[j]) / (2 * gap) : 0;
+        turn_a.row(i)[j] = turn;
+        turn_b.row(i)[j] = -turn * (values[i] + values[j]) / 2 - (row[j] + column[j]) / 4;
+      }
+    }
+    gemm<T>(left_a, vectors, turn_a, Product{}.added());
+    gemm<T>(left_b, vectors, turn_b, Product{}.added());
+  }
+  symmetric_gemm<T>(grad_a, left_a, vectors.transposed());
+  symmetric_gemm<T>(grad_b, left_b, vectors.transposed());
+}
+
+#define FCL_INSTANTIATE(T)                                                                    \
+  template bool generalized_eigh<T>(Input<T>, Input<T>, double, T*, View<T>);                 \
+  template void generalized_eigh_backward<T>(const T*, Input<T>, const T*, Input<T>, View<T>, \
+                                             View<T>);
+FCL_INSTANTIATE(float)
+FCL_INSTANTIATE(double)
+
+}  // namespace fcl::cpu

@@ -1,0 +1,100 @@
+#include "cpu/implicit_ql.h"
+
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+namespace fcl::cpu {
+namespace {
+
+// Acts on rows `row` and `row + 1`.
+struct Rotation {
+  Index row;
+  double cosine, sine;
+};
+
+// One step with Wilkinson's shift on rows [top, bottom], where e[i] joins rows i and i + 1.
+void chase_bulge(double* d, double* e, Index top, Index bottom, std::vector<Rotation>& rotations) {
+  const double half_gap = (d[top + 1] - d[top]) / 2;
+  const double radius = std::copysign(std::sqrt(half_gap * half_gap + e[top] * e[top]), half_gap);
+  const double shift = d[top] - e[top] * e[top] / (half_gap + radius);
+
+  double cosine = 1, sine = 1, moved = 0, lead = d[bottom] - shift;
+  for (Index i = bottom - 1; i >= top; --i) {
+    const double bulge = sine * e[i], coupling = cosine * e[i];
+    const double length = std::sqrt(bulge * bulge + lead * lead);
+    e[i + 1] = length;
+    if (length < 1e-150) {
+      // The matrix has split here, and the rows above are left for the next step.
+      d[i + 1] -= moved;
+      e[i + 1] = e[bottom] = 0;
+      return;
+    }
+    sine = bulge / length;
+    cosine = lead / length;
+    const double entry = d[i + 1] - moved;
+    const double mixed = (d[i] - entry) * sine + 2 * cosine * coupling;
+    moved = sine * mixed;
+    d[i + 1] = entry + moved;
+    lead = cosine * mixed - coupling;
+    rotations.push_back({i, cosine, sine});
+  }
+  d[top] -= moved;
+  e[top] = lead;
+  e[bottom] = 0;
+}
+
+// Leaves the eigenvalues in d, and returns the rotations whose product has the eigenvectors.
+std::vector<Rotation> diagonalise(double* d, double* e, Index n) {
+  std::vector<Rotation> rotations;
+  rotations.reserve(n * n);
+  Index steps_left = 60 * n;
+  for (Index top = 0; top < n;) {
+    Index bottom = top;
+    while (std::abs(e[bottom]) > kEpsilon<double> / 16) ++bottom;
+    if (bottom == top) {
+      ++top;
+    } else if (--steps_left < 0) {
+      throw std::runtime_error("the QL iteration did not converge");
+    } else {
+      chase_bulge(d, e, top, bottom, rotations);
+    }
+  }
+  return rotations;
+}
+
+}  // namespace
+
+Matrix<double> ql_vectors(const Tridiagonal& matrix, Index first, Index count) {
+  const Index n = matrix.size;
+  std::vector<double> d(matrix.diagonal.data(), matrix.diagonal.data() + n), e(n);
+  std::copy_n(matrix.coupling.data() + 1, n - 1, e.begin());
+  const std::vector<Rotation> rotations = diagonalise(d.data(), e.data(), n);
+  std::vector<Index> order(n);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](Index i, Index j) { return d[i] < d[j]; });
+
+  // Applied last to first, the rotations need only the columns that were asked for.
+  Matrix<double> vectors(n, count);
+  fill<double>(vectors, 0);
+  for (Index j = 0; j < count; ++j) vectors(order[first + j], j) = 1;
+  constexpr Index kStrip = 32;
+  const double work = 8.0 * rotations.size() * count;
+  parallel_for(ceil_div(count, kStrip), work, [&](Index begin, Index end) {
+    for (Index left = begin * kStrip; left < end * kStrip; left += kStrip) {
+      const Index right = std::min(left + kStrip, count);
+      for (auto next = rotations.rbegin(); next != rotations.rend(); ++next) {
+        const auto [row, cosine, sine] = *next;
+        double *upper = vectors.row(row), *lower = vectors.row(row + 1);
+        for (Index j = left; j < right; j += kLanes<double>) {
+          const Vec<double> x = load(upper + j), y = load(lower + j);
+          store(upper + j, cosine * x + sine * y);
+          store(lower + j, cosine * y - sine * x);
+        }
+      }
+    }
+  });
+  return vectors;
+}
+
+}  // namespace fcl::cpu

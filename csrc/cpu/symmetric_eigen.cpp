@@ -1,0 +1,98 @@
+#include "cpu/symmetric_eigen.h"
+
+#include "cpu/cholesky.h"
+#include "cpu/implicit_ql.h"
+#include "cpu/twisted.h"
+
+namespace fcl::cpu {
+namespace {
+
+// Beyond this overlap between neighbouring vectors, their eigenvalues count as tied.
+constexpr double kMostOverlap = 1e-3;
+
+}  // namespace
+
+template <class T>
+Index SymmetricEigen<T>::count_below(double bound) const {
+  if (reduction_.scale() == 0) return bound > 0 ? size() : 0;
+  return bisection_.count_below(bound / reduction_.scale());
+}
+
+template <class T>
+Brackets SymmetricEigen<T>::bracket(Index first, Index count) const {
+  Brackets brackets(first, count);
+  bisection_.narrow(brackets, kEpsilon<T> / 2);
+  return brackets;
+}
+
+template <class T>
+double SymmetricEigen<T>::value(Index index) const {
+  return bracket(index, 1).middle(0) * reduction_.scale();
+}
+
+template <class T>
+Eigenpairs<T> SymmetricEigen<T>::pairs(Index first, Index count, bool with_vectors) const {
+  Brackets brackets = bracket(first, count);
+  Eigenpairs<T> result{Scratch<T>(count), {}};
+  double floor = -1;
+  for (Index i = 0; i < count; ++i) {
+    // The brackets of tied eigenvalues overlap, so their middles may be out of order.
+    floor = std::max(floor, brackets.middle(i));
+    result.values[i] = static_cast<T>(floor * reduction_.scale());
+  }
+  if (with_vectors) {
+    result.vectors = tridiagonal_vectors(brackets);
+    reduction_.apply(result.vectors);
+  }
+  return result;
+}
+
+template <class T>
+Matrix<T> SymmetricEigen<T>::tridiagonal_vectors(Brackets& brackets) const {
+  const Index count = brackets.count;
+  const auto gap = [&](Index i) {
+    const double left = i > 0 ? brackets.low[i] - brackets.high[i - 1] : 1;
+    const double right = i + 1 < count ? brackets.low[i + 1] - brackets.high[i] : 1;
+    return std::max(0.0, std::min(left, right));
+  };
+  // A vector leans toward its neighbours by its eigenvalue's error over the gap between them.
+  const Scratch<double> widths(count);
+  for (Index i = 0; i < count; ++i) widths[i] = 2 * kEpsilon<T> * gap(i);
+  bisection_.narrow(brackets, 0, widths.data());
+  double overlap = 0;
+  for (Index i = 0; i < count; ++i) {
+    overlap = std::max(overlap, (brackets.width(i) + 2 * kResolution) / gap(i));
+  }
+
+  Matrix<T> vectors(size(), count);
+  if (overlap < kMostOverlap && twisted_vectors<T>(reduction_.tridiagonal(), brackets, vectors)) {
+    if (overlap <= 8 * kEpsilon<T>) return vectors;
+    // Mixing neighbours by their overlap adds no more to the residual than rounding did.
+    if (const auto factors = factor(gram<T>(vectors), 0)) return factors->whiten_rows(vectors);
+  }
+  convert<T, double>(vectors, ql_vectors(reduction_.tridiagonal(), brackets.first, count));
+  return vectors;
+}
+
+template <class T>
+void fix_column_signs(View<T> vectors) {
+  const Scratch<T> largest(vectors.cols);
+  std::fill_n(largest.data(), vectors.cols, T{0});
+  for (Index i = 0; i < vectors.rows; ++i) {
+    const T* row = vectors.row(i);
+    for (Index j = 0; j < vectors.cols; ++j) {
+      largest[j] = std::abs(row[j]) > std::abs(largest[j]) ? row[j] : largest[j];
+    }
+  }
+  for (Index i = 0; i < vectors.rows; ++i) {
+    T* row = vectors.row(i);
+    for (Index j = 0; j < vectors.cols; ++j) row[j] *= std::copysign(T{1}, largest[j]);
+  }
+}
+
+template class SymmetricEigen<float>;
+template class SymmetricEigen<double>;
+template void fix_column_signs(View<float>);
+template void fix_column_signs(View<double>);
+
+}  // namespace fcl::cpu

@@ -1,0 +1,122 @@
+// From torch's CPU tensors to the plain arrays of csrc/cpu.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/macros.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <initializer_list>
+#include <sstream>
+#include <stdexcept>
+#include <vector>
+
+#include "cpu/view.h"
+
+namespace fcl::ops {
+
+using cpu::Index;
+using torch::headeronly::ScalarType;
+using torch::stable::Tensor;
+
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::runtime_error(message.str());
+}
+
+inline ScalarType compute_type(const Tensor& tensor) {
+  return tensor.scalar_type() == ScalarType::Double ? ScalarType::Double : ScalarType::Float;
+}
+
+inline Tensor as_type(const Tensor& tensor, ScalarType type) {
+  return tensor.scalar_type() == type ? tensor : torch::stable::to(tensor, type);
+}
+
+// A contiguous tensor as a batch of matrices. A vector is one row, and a number is 1 x 1.
+class Matrices {
+ public:
+  Matrices(Tensor tensor, const void* data, std::initializer_list<Index> trailing)
+      : tensor(std::move(tensor)),
+        data_(const_cast<void*>(data)),
+        rows_(trailing.size() == 2 ? *trailing.begin() : 1),
+        cols_(trailing.size() > 0 ? *(trailing.end() - 1) : 1) {}
+
+  template <class T>
+  cpu::View<T> at(Index index) const {
+    return cpu::contiguous_view(static_cast<T*>(data_), rows_, cols_, index);
+  }
+
+  Tensor tensor;
+
+ private:
+  void* data_;
+  Index rows_, cols_;
+};
+
+// The batch dimensions that an operator's tensors share, and the type that it computes in.
+class Batch {
+ public:
+  // Takes them from a tensor of shape [*, rows, cols].
+  explicit Batch(const Tensor& matrices) : type_(compute_type(matrices)) {
+    const auto sizes = matrices.sizes();
+    if (sizes.size() < 2) fail("expected matrices, but got ", sizes.size(), " dimensions");
+    sizes_.assign(sizes.begin(), sizes.end() - 2);
+    for (const Index size : sizes_) count_ *= size;
+    rows = sizes[sizes.size() - 2];
+    cols = sizes[sizes.size() - 1];
+    if (rows < 1 || cols < 1) fail("expected matrices with entries, but got ", rows, " x ", cols);
+  }
+
+  // The tensor as contiguous numbers of the compute type. Users' arguments were checked in Python;
+  // this check keeps a direct call of a private operator inside its buffers.
+  Matrices input(const Tensor& tensor, std::initializer_list<Index> trailing) const {
+    const auto sizes = tensor.sizes();
+    if (std::vector<Index>(sizes.begin(), sizes.end()) != shape(trailing)) {
+      fail("the shapes of a private fcl operator's arguments do not agree");
+    }
+    const Tensor typed = as_type(tensor, type_);
+    const Tensor dense = typed.is_contiguous() ? typed : torch::stable::contiguous(typed);
+    return {dense, dense.const_data_ptr(), trailing};
+  }
+  Matrices input(const Tensor& tensor) const { return input(tensor, {rows, cols}); }
+
+  Matrices output(std::initializer_list<Index> trailing) const {
+    const torch::stable::Device cpu(torch::headeronly::DeviceType::CPU);
+    const Tensor tensor = torch::stable::empty(shape(trailing), type_, std::nullopt, cpu);
+    return {tensor, tensor.mutable_data_ptr(), trailing};
+  }
+  Matrices output() const { return output({rows, cols}); }
+
+  // Calls body(T{}, index) for each problem, which takes about `work` multiply-adds.
+  template <class Body>
+  void for_each(double work, const Body& body) const {
+    const auto run = [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) type_ == ScalarType::Double ? body(0.0, i) : body(0.f, i);
+    };
+    // A few large problems keep more threads busy one after another.
+    if (work > 1e7 && 2 * count_ <= cpu::available_threads()) return run(0, count_);
+    cpu::parallel_for(count_, work * count_, run);
+  }
+
+  // Names a problem in a message.
+  std::string where(Index index) const {
+    return sizes_.empty() ? "" : " in problem " + std::to_string(index) + " of the flattened batch";
+  }
+
+  Index rows, cols;
+
+ private:
+  std::vector<Index> shape(std::initializer_list<Index> trailing) const {
+    std::vector<Index> sizes = sizes_;
+    sizes.insert(sizes.end(), trailing);
+    return sizes;
+  }
+
+  ScalarType type_;
+  std::vector<Index> sizes_;
+  Index count_ = 1;
+};
+
+}  // namespace fcl::ops
