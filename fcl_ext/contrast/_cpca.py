@@ -78,7 +78,8 @@ class CPCA(ContrastiveTransformer):
         self._check_columns(X, sources[0], reset=True)
         self.mean_ = columns.mean.astype(pencil.target.dtype)
         self.scale_ = columns.scale.astype(pencil.target.dtype)
-        self._pencil, self._has_background = pencil._asdict(), background is not None
+        self._pencil: dict[str, Any] = pencil._asdict()
+        self._has_background: bool = background is not None
         self._choose(by_hand, int(k))
         return self
 

@@ -57,7 +57,7 @@ class Source:
             if not isinstance(rows, np.ndarray):
                 rows = check_array(rows, dtype=numpy_type, ensure_all_finite=False)
             # torch takes neither read-only memory nor negative strides.
-            yield span, torch.from_numpy(np.require(rows, numpy_type, "CAWE"))
+            yield span, torch.from_numpy(np.require(rows, numpy_type, ["C", "A", "W", "E"]))
 
 
 class Labels:

@@ -1,7 +1,5 @@
 """How much memory a fit needs, so that one too large can be refused before it starts."""
 
-import math
-
 import torch
 
 from fcl_ext.ops.contrast.covariances import is_wide
@@ -28,7 +26,7 @@ def fit_bytes(
     else:
         size = features
         # Moments in float64: each group's, the partial merges, and each thread's partial sums.
-        inputs = (groups + math.log2(groups + 1) + 5 + threads) * size**2 * 8
+        inputs = (groups + int(groups).bit_length() + 5 + threads) * size**2 * 8
     pencils = (groups + 1 + 3 * threads) * size**2 * itemsize
     paths = groups * alphas * features * (8 + 5 * itemsize)
     fixed = 4 * CHUNK_BYTES + (2 + threads) * 8 * MOST_BINS

@@ -1,3 +1,3 @@
 """The contrast operators, and the steps that they share with the estimators."""
 
-from fcl_ext.ops.contrast import interim, operators  # noqa: F401
+from fcl_ext.ops.contrast import operators  # noqa: F401

@@ -48,7 +48,8 @@ def sweep_clusters(
     progress = progress or (lambda fraction: None)
     columns, counts, means, lazy_pencils = contrast_clusters(table, scaling)
     offsets = (means - columns.mean) / columns.scale
-    pencils, paths = [], []
+    pencils: list[Pencil] = []
+    paths = []
     for pencil, offset in zip(lazy_pencils, offsets, strict=True):
         progress((1 + len(pencils)) / (2 + len(counts)))
         pencils.append(pencil)

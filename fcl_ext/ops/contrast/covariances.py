@@ -31,8 +31,9 @@ class Columns(NamedTuple):
     varies: NDArray
 
     @classmethod
-    def of(cls, mean: NDArray, variance: NDArray, scaling: str) -> "Columns":
-        varies = variance > 0
+    def of(cls, mean: NDArray, variance: NDArray, scaling: str, table: Table) -> "Columns":
+        # A deviation that the rows' type could not divide by counts as none.
+        varies = np.sqrt(variance) > np.finfo(_numpy_type(table)).tiny
         scale = np.sqrt(np.where(varies & (scaling != "none"), variance, 1))
         return cls(mean, variance, scale, varies)
 
@@ -62,8 +63,8 @@ def contrast_groups(table: Table, scaling: str, k: int) -> tuple[Columns, Pencil
         rows, groups = _gather(table)
         return _contrast_rows(rows[groups == 0], rows[groups == 1], scaling, k, table)
     target, background = group_moments(table)
-    columns = _columns(target, scaling)
-    own = _columns(background, scaling) if scaling == "separate" else columns
+    columns = _columns(target, scaling, table)
+    own = _columns(background, scaling, table) if scaling == "separate" else columns
     return columns, Pencil(
         _covariance(target, columns.scale, columns.varies, _numpy_type(table)),
         _covariance(background, own.scale, columns.varies, _numpy_type(table)),
@@ -77,11 +78,11 @@ def contrast_clusters(table: Table, scaling: str) -> Clusters:
         return _contrast_wide_clusters(table, scaling)
     *clusters, noise = group_moments(table)
     whole, dtype = reduce(merge, clusters, noise), _numpy_type(table)
-    columns = _columns(whole, scaling)
+    columns = _columns(whole, scaling, table)
     target = _covariance(whole, columns.scale, columns.varies, dtype)
 
     def pencil(rest: Moments) -> Pencil:
-        own = _columns(rest, scaling) if scaling == "separate" else columns
+        own = _columns(rest, scaling, table) if scaling == "separate" else columns
         return Pencil(target, _covariance(rest, own.scale, columns.varies, dtype), columns.varies)
 
     counts, means, _ = zip(*clusters, strict=True)
@@ -93,8 +94,10 @@ def _numpy_type(table: Table) -> np.dtype:
     return np.dtype(f"f{table.dtype.itemsize}")
 
 
-def _columns(moments: Moments, scaling: str) -> Columns:
-    return Columns.of(moments.mean, moments.scatter.diagonal() / max(moments.rows, 1), scaling)
+def _columns(moments: Moments, scaling: str, table: Table) -> Columns:
+    return Columns.of(
+        moments.mean, moments.scatter.diagonal() / max(moments.rows, 1), scaling, table
+    )
 
 
 def _covariance(moments: Moments, scale: NDArray, keep: NDArray, dtype: DTypeLike) -> NDArray:
@@ -111,7 +114,7 @@ def _gather(table: Table) -> tuple[NDArray, NDArray]:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _centre(rows: NDArray, scaling: str) -> tuple[Columns, NDArray]:
+def _centre(rows: NDArray, scaling: str, table: Table) -> tuple[Columns, NDArray]:
     # Measured from the first row, a constant column is exactly zero.
     origin = rows[:1].sum(axis=0, dtype=np.float64)
     centred = rows - origin
@@ -119,7 +122,7 @@ def _centre(rows: NDArray, scaling: str) -> tuple[Columns, NDArray]:
     centred -= shift
     squares = np.einsum("ij,ij->j", centred, centred)
     check_finite(squares[None])
-    return Columns.of(origin + shift, squares / max(len(rows), 1), scaling), centred
+    return Columns.of(origin + shift, squares / max(len(rows), 1), scaling, table), centred
 
 
 def _standardise(centred: NDArray, scale: NDArray, keep: NDArray, table: Table) -> NDArray:
@@ -143,7 +146,10 @@ def _span(rows: NDArray, extra: int, table: Table) -> tuple[NDArray | None, NDAr
 def _contrast_rows(
     target: NDArray, background: NDArray, scaling: str, k: int, table: Table
 ) -> tuple[Columns, Pencil]:
-    (columns, target), (own, background) = _centre(target, scaling), _centre(background, scaling)
+    (columns, target), (own, background) = (
+        _centre(target, scaling, table),
+        _centre(background, scaling, table),
+    )
     background_scale = (own if scaling == "separate" else columns).scale
     rows = np.concatenate(
         [
@@ -163,7 +169,7 @@ def _contrast_rows(
 
 def _contrast_wide_clusters(table: Table, scaling: str) -> Clusters:
     rows, groups = _gather(table)
-    columns, centred = _centre(rows, scaling)
+    columns, centred = _centre(rows, scaling, table)
     members = [groups == cluster for cluster in range(table.groups - 1)]
     means = columns.mean + np.stack([centred[each].mean(axis=0) for each in members])
     if scaling == "separate":

@@ -15,7 +15,7 @@ from fcl_ext.ops.contrast.rows import stacked, work_type
 from fcl_ext.ops.registration import LIBRARY
 
 # A job of fewer multiply-adds and rows runs as one native call, which cannot be interrupted.
-_MOST_FUSED_WORK = 0
+_MOST_FUSED_WORK = 1e11
 _MOST_FUSED_ROWS = 1 << 20
 
 
@@ -131,6 +131,7 @@ def _define(schema: str, kernel: Callable[..., Any], shapes: Callable[..., Any])
     torch.library.register_fake(f"fcl::{name}", shapes, lib=LIBRARY)
 
 
+LIBRARY.impl("_ccpca", torch.library.fallthrough_kernel, "Autograd")
 _define(
     "cpca_sweep(Tensor cov_target, Tensor cov_background, Tensor alphas, int k=1) "
     "-> (Tensor values, Tensor vectors)",

@@ -38,8 +38,8 @@ class Pencil(NamedTuple):
         size, dtype = len(self.target), self.target.dtype
         values, vectors = np.zeros((len(alphas), k), dtype), np.zeros((len(alphas), k, size), dtype)
         if found := min(k, size):
-            tensors = map(from_numpy, (self.target, self.background, alphas))
-            top_values, top_vectors = top_eigenpairs(*tensors, k=found)  # type: ignore[misc]
+            target, background = from_numpy(self.target), from_numpy(self.background)
+            top_values, top_vectors = top_eigenpairs(target, background, from_numpy(alphas), found)
             values[:, :found], vectors[:, :found] = top_values.numpy(), top_vectors.numpy()
         return values, vectors
 

@@ -1,0 +1,71 @@
+#include "cpu/contrast/row_span.h"
+
+#include "cpu/contrast/lanczos.h"
+#include "cpu/gemm.h"
+
+namespace fcl::cpu {
+namespace {
+
+constexpr Index kBlockRows = 16;
+
+template <class T>
+void remove_span(View<T> block, Input<T> basis) {
+  if (basis.rows == 0) return;
+  const Matrix<T> parts = product<T>(basis, block.transposed());
+  gemm<T>(block, parts.transposed(), basis, Product{}.times(-1).added());
+}
+
+// Scales a row that has squares too large or small to sum, and then to unit length.
+template <class T>
+bool normalise_any(T* x, Index size) {
+  T largest = 0;
+  for (Index j = 0; j < size; ++j) largest = std::max(largest, std::abs(x[j]));
+  if (largest < std::numeric_limits<T>::min()) return false;
+  scale(x, 1 / largest, size);
+  normalise(x, size);
+  return true;
+}
+
+}  // namespace
+
+// Block Gram-Schmidt. A unit row that loses most of its length is mostly rounding error after it,
+// so its block goes round again; one that loses all of it is replaced by a random row.
+template <class T>
+void row_basis(View<T> basis, Input<T> rows) {
+  const Index d = basis.cols;
+  std::minstd_rand generator;
+  const auto replace = [&](T* row) {
+    fill_randomly(row, d, generator);
+    normalise(row, d);
+  };
+  copy<T>(basis.block(0, 0, rows.rows, d), rows);
+  for (Index i = 0; i < basis.rows; ++i) {
+    if (i >= rows.rows || !normalise_any(basis.row(i), d)) replace(basis.row(i));
+  }
+  for (Index top = 0; top < basis.rows; top += kBlockRows) {
+    const View<T> block = basis.block(top, 0, std::min(kBlockRows, basis.rows - top), d);
+    for (bool settled = false; !settled;) {
+      settled = true;
+      remove_span<T>(block, basis.block(0, 0, top, d));
+      for (Index i = 0; i < block.rows; ++i) {
+        orthogonalise<T>(block.row(i), block.block(0, 0, i, d));
+        const T kept = normalise(block.row(i), d);
+        if (kept < T{0.7}) settled = false;
+        if (kept < kEpsilon<T>) replace(block.row(i));
+      }
+    }
+  }
+}
+
+template <class T>
+void row_products(View<T> products, Input<T> left, Input<T> right) {
+  gemm<T>(products, left, right.transposed());
+}
+
+#define FCL_INSTANTIATE(T)                       \
+  template void row_basis<T>(View<T>, Input<T>); \
+  template void row_products<T>(View<T>, Input<T>, Input<T>);
+FCL_INSTANTIATE(float)
+FCL_INSTANTIATE(double)
+
+}  // namespace fcl::cpu

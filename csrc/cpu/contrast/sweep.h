@@ -1,0 +1,15 @@
+// The top eigenpairs of target - alpha * background, for many alphas.
+#pragma once
+
+#include "cpu/view.h"
+
+namespace fcl::cpu {
+
+// Reads the lower triangles. `values` is [q, k], contiguous, and gets descending rows. `vectors` is
+// [q k, d], and gets unit rows whose largest entry is positive. Throws std::invalid_argument for
+// input that is not finite. The bits do not depend on the number of threads.
+template <class T>
+void cpca_sweep(Input<T> target, Input<T> background, const double* alphas, View<T> values,
+                View<T> vectors);
+
+}  // namespace fcl::cpu

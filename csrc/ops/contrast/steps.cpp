@@ -1,0 +1,114 @@
+// The private operators from which fcl_ext/ops/contrast builds its passes over chunks of rows.
+// Rows are float32 or float64; what is summed over chunks is float64 or int64, and grows in place.
+#include "cpu/contrast/moments.h"
+#include "cpu/contrast/projections.h"
+#include "cpu/contrast/row_span.h"
+#include "ops/contrast/arrays.h"
+
+namespace fcl::ops {
+namespace {
+
+using OptionalTensor = std::optional<Tensor>;
+
+void add_moments(Tensor table, Tensor row_groups, Tensor counts, Tensor means, Tensor scatters) {
+  with_type_of(table, [&](auto type) {
+    using T = decltype(type);
+    const cpu::Input<T> rows = row_matrix<T>(table);
+    const Index count = counts.numel(), d = rows.cols;
+    const Index* groups = array_of<const Index>(row_groups, {rows.rows});
+    require(std::all_of(groups, groups + rows.rows, [&](Index g) { return 0 <= g && g < count; }));
+    std::vector<cpu::Moments> totals;
+    for (Index g = 0; g < count; ++g) {
+      totals.push_back({array_of<Index>(counts, {count}) + g,
+                        array_of<double>(means, {count, d}) + g * d,
+                        cpu::contiguous_view(array_of<double>(scatters, {count, d, d}), d, d, g)});
+    }
+    cpu::add_group_moments<T>(totals.data(), count, rows, groups);
+  });
+}
+
+// Calls body(rows, axes) with the arguments that both passes over projections begin with.
+template <class Body>
+void with_axes(Tensor& table, const Tensor& groups, const OptionalTensor& origin,
+               const OptionalTensor& weights, const Tensor& owners, const Body& body) {
+  with_type_of(table, [&](auto type) {
+    using T = decltype(type);
+    const Index count = owners.numel();
+    const cpu::Input<T> rows = row_matrix<T>(table, kAnySize, weights ? kAnySize : count);
+    require(count > 0 && rows.cols > 0 && origin.has_value() == weights.has_value());
+    body(cpu::GroupedRows<T>{rows, array_of<const Index>(groups, {rows.rows})},
+         cpu::Axes<T>{count, origin ? array_of<const T>(*origin, {rows.cols}) : nullptr,
+                      weights ? strided_matrix<T>(*weights, count, rows.cols) : cpu::Input<T>{},
+                      array_of<const Index>(owners, {count})});
+  });
+}
+
+void add_spreads(Tensor table, Tensor groups, OptionalTensor origin, OptionalTensor weights,
+                 Tensor owners, Tensor cluster_means, Tensor spreads) {
+  with_axes(table, groups, origin, weights, owners, [&](auto rows, auto axes) {
+    double* sums = array_of<double>(spreads, {cpu::kSpreadRows, axes.count});
+    cpu::add_spreads(cpu::contiguous_view(sums, cpu::kSpreadRows, axes.count), rows, axes,
+                     array_of<const double>(cluster_means, {axes.count}));
+  });
+}
+
+void add_histograms(Tensor table, Tensor groups, OptionalTensor origin, OptionalTensor weights,
+                    Tensor owners, Tensor lows, Tensor widths, Tensor starts, Tensor counts) {
+  with_axes(table, groups, origin, weights, owners, [&](auto rows, auto axes) {
+    const cpu::Bins bins{array_of<const double>(lows, {axes.count}),
+                         array_of<const double>(widths, {axes.count}),
+                         array_of<const Index>(starts, {axes.count + 1})};
+    const Index* last = bins.starts + axes.count;
+    require(*bins.starts == 0 && *last <= cpu::kMostBins &&
+            std::adjacent_find(bins.starts, last + 1, std::greater_equal<>()) == last + 1);
+    cpu::add_histograms(array_of<Index>(counts, {*last, 2}), rows, axes, bins);
+  });
+}
+
+Tensor row_basis(Tensor table, int64_t extra) {
+  return with_type_of(table, [&](auto type) {
+    using T = decltype(type);
+    const cpu::Input<T> rows = strided_matrix<T>(table);
+    require(0 <= extra && extra <= rows.cols - rows.rows);
+    const Output<T> basis({rows.rows + extra, rows.cols});
+    cpu::row_basis<T>(cpu::contiguous_view(basis.data, rows.rows + extra, rows.cols), rows);
+    return basis.tensor;
+  });
+}
+
+Tensor row_products(Tensor first, Tensor second) {
+  return with_type_of(first, [&](auto type) {
+    using T = decltype(type);
+    const cpu::Input<T> left = strided_matrix<T>(first);
+    const cpu::Input<T> right = strided_matrix<T>(second, kAnySize, left.cols);
+    const Output<T> products({left.rows, right.rows});
+    cpu::row_products<T>(cpu::contiguous_view(products.data, left.rows, right.rows), left, right);
+    return products.tensor;
+  });
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_FRAGMENT(fcl, m) {
+  m.def(
+      "_add_moments(Tensor rows, Tensor groups, Tensor(a!) counts, Tensor(b!) means, "
+      "Tensor(c!) scatters) -> ()");
+  m.def(
+      "_add_spreads(Tensor rows, Tensor groups, Tensor? origin, Tensor? weights, Tensor owners, "
+      "Tensor cluster_means, Tensor(a!) spreads) -> ()");
+  m.def(
+      "_add_histograms(Tensor rows, Tensor groups, Tensor? origin, Tensor? weights, Tensor owners, "
+      "Tensor lows, Tensor widths, Tensor starts, Tensor(a!) counts) -> ()");
+  m.def("_row_basis(Tensor rows, int extra) -> Tensor");
+  m.def("_row_products(Tensor left, Tensor right) -> Tensor");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(fcl, CPU, m) {
+  m.impl("_add_moments", TORCH_BOX(&add_moments));
+  m.impl("_add_spreads", TORCH_BOX(&add_spreads));
+  m.impl("_add_histograms", TORCH_BOX(&add_histograms));
+  m.impl("_row_basis", TORCH_BOX(&row_basis));
+  m.impl("_row_products", TORCH_BOX(&row_products));
+}
+
+}  // namespace fcl::ops

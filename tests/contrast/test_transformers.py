@@ -1,0 +1,130 @@
+"""What both estimators owe scikit-learn, their inputs, and those who store them."""
+
+import io
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils import estimator_checks
+
+from fcl_ext import CCPCA, CPCA
+
+both = pytest.mark.parametrize("estimator", [CPCA, CCPCA])
+
+
+@estimator_checks.parametrize_with_checks([CPCA(), CCPCA()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@both
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform_pandas,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+def test_scikit_learn_checks_of_names(estimator, check):
+    check(estimator.__name__, estimator())
+
+
+def memory_map(x, folder):
+    np.save(folder / "x.npy", x)
+    return np.load(folder / "x.npy", mmap_mode="r")
+
+
+@both
+@pytest.mark.parametrize(
+    "hold",
+    [
+        memory_map,
+        lambda x, _: x.tolist(),
+        lambda x, _: x.astype(np.int32),
+        lambda x, _: x.astype(">f8"),
+        lambda x, _: np.asfortranarray(x),
+        lambda x, _: x[::-1].copy()[::-1],
+        lambda x, _: torch.tensor(x, requires_grad=True),
+        lambda x, _: torch.tensor(x).long(),
+        lambda x, _: pd.DataFrame(x, index=np.arange(len(x)) / -2),
+        lambda x, _: pd.DataFrame(x).astype({0: "Int64", 1: np.float32, 2: object}),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_any_container_gives_the_arrays_result(estimator, hold, wine, tmp_path, request):
+    x, y = (100 * wine[0]).round(), wine[1]
+    original = x.copy()
+    expected = estimator().fit_transform(x, y)
+    request.getfixturevalue("small_chunks")
+    assert_allclose(estimator().fit_transform(hold(x, tmp_path), y), expected, atol=1e-10)
+    assert_array_equal(x, original)
+
+
+@both
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_narrow_tensors_work_in_float32_even_under_autocast(estimator, dtype, wine, device):
+    x, y = torch.tensor(wine[0], device=device).to(dtype), wine[1]
+    with torch.autocast(device, torch.bfloat16):
+        projections = estimator(alpha=2).fit_transform(x, y)
+    assert projections.dtype == np.float32
+    assert_allclose(projections, estimator(alpha=2).fit_transform(x.double(), y), atol=1e-4)
+
+
+@both
+def test_the_device_route_agrees(estimator, wine, request):
+    expected = estimator().fit_transform(*wine)
+    request.getfixturevalue("device_route")
+    assert_allclose(estimator().fit_transform(*wine), expected, atol=1e-10)
+
+
+@both
+@pytest.mark.parametrize("shape", [(12, 5), (12, 100)])
+@pytest.mark.parametrize("gap", [np.nan, np.inf])
+@pytest.mark.filterwarnings("error")
+def test_a_gap_is_refused_by_its_column(estimator, shape, gap):
+    x, y = np.random.default_rng(0).normal(size=shape), np.arange(12) % 2
+    model = estimator().fit(x, y)
+    x[7, 3] = gap
+    for call in model.transform, lambda x: estimator().fit(x, y):
+        with pytest.raises(ValueError, match=r"column 3 .* NaN, infinity"):
+            call(x)
+    with pytest.raises(ValueError, match="masked"):
+        estimator().fit(np.ma.masked_invalid(x), y)
+
+
+class PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert module == "fcl_ext.contrast" or module.startswith("numpy")
+        return super().find_class(module, name)
+
+
+@both
+@pytest.mark.parametrize("d", [5, 100])
+def test_a_pickle_holds_only_arrays_and_the_public_class(estimator, d):
+    x, y = np.random.default_rng(0).normal(size=(12, d)), np.arange(12) % 2
+    model = estimator().fit(x, y)
+    loaded = PlainUnpickler(io.BytesIO(pickle.dumps(model))).load()
+    assert_array_equal(loaded.with_alpha(3).transform(x), model.with_alpha(3).transform(x))
+
+
+def test_pickles_of_format_1_still_load(wine):
+    """The file holds these two fits, and is never written again."""
+    x, y = wine
+    stored = pickle.loads((Path(__file__).parent / "format_1.pickle").read_bytes())
+    fresh = CPCA().fit(x[y == 0], background=x[y != 0]), CCPCA(alphas=[0, 1, 5]).fit(x, y)
+    for old, new in zip(stored, fresh, strict=True):
+        assert_allclose(old.transform(x), new.transform(x), atol=1e-9)
+        assert_allclose(old.with_alpha(2).contributions_, new.with_alpha(2).contributions_, 0, 1e-9)
+
+
+@both
+def test_a_later_format_is_refused(estimator, wine):
+    state = {**estimator().fit(*wine).__getstate__(), "_format": 1000}
+    with pytest.raises(ValueError, match=r"format 1000.*upgrade"):
+        estimator().__setstate__(state)
