@@ -1,0 +1,34 @@
+"""Write a checkpoint's features for each image as a table that `fcl contrast` reads."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from fcl_ext.commands._settings import add_checkpoint, given_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="the table")
+    parser.add_argument(
+        "--split", choices=("all", "train", "test"), default="all", help="default: all"
+    )
+    add_checkpoint(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.out.suffix.lower() != ".csv" or args.out.is_dir():
+        raise ValueError(f"--out must name a .csv file, but got {args.out}")
+
+    from fcl_ext.training import export, files, scoring
+    from fcl_ext.training.checkpoint import Checkpoint
+    from fcl_ext.training.world import choose_device
+
+    if not args.overwrite:
+        files.refuse_existing(args.out)
+    stored, device = Checkpoint.load(args.checkpoint), choose_device(args.device)
+    _, data = scoring.data_for(stored, args.data, **given_settings(args))
+    parts = ("train", "test") if args.split == "all" else (args.split,)
+    rows = export.write_embeddings(args.out, stored.encoder(), data, parts, device)
+    print(f"Wrote {rows:,} rows to {args.out}")
+    if data.classes:
+        print(f"Contrast the classes with: fcl contrast {shlex.quote(str(args.out))} --label label")

@@ -1,0 +1,156 @@
+"""The settings that decide a run's result. Each field is also a flag of ``fcl train``."""
+
+import math
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from fcl_ext import _arguments as arguments
+
+DATA_ROOT = Path.home() / ".cache" / "fcl-ext"
+
+METHODS = (
+    "fcl",
+    "simclr",
+    "simsiam",
+    "byol",
+    "moco",
+    "directclr",
+    "vicreg",
+    "barlow-twins",
+    "w-mse",
+)
+
+_CROPS = {"augment": "crop"}
+DATASETS: dict[str, dict[str, Any]] = {
+    "digits": {**_CROPS, "epochs": 60, "min_crop": 0.5},
+    "c-curves": {"augment": "noise", "encoder": "linear", "width": 10},
+    "mnist": {**_CROPS, "min_crop": 0.4},
+    "digits-on-flowers": {**_CROPS, "epochs": 35},
+    "cifar10": {},
+    "cifar100": {},
+    "stl10": {},
+    "tiny-imagenet": {},
+    "folder": {},
+}
+
+# The paper gives neither a ridge nor a margin, and does not say whether it normalises.
+_PAPER = {"objective": "margin", "width": 128, "batch_size": 128}
+_PAPER_SMALL = {**_PAPER, **_CROPS, "encoder": "small", "optimizer": "adam", "lr": 1e-3}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper-random-bits": {**_PAPER_SMALL, "dataset": "mnist", "epochs": 10},
+    "paper-flowers": {
+        **_PAPER_SMALL,
+        "dataset": "digits-on-flowers",
+        "image_size": 224,
+        "epochs": 35,
+    },
+    "paper-benchmark": {
+        **_PAPER,
+        "dataset": "cifar10",
+        "augment": "simclr",
+        "min_crop": 0.08,
+        "encoder": "resnet18",
+        "optimizer": "sgd",
+        "lr": 0.03,
+        "weight_decay": 5e-4,
+        "schedule": "cosine",
+        "warmup_epochs": 10,
+        "epochs": 600,
+        "probe": "sgd",
+    },
+}
+
+# Whitening needs twice as many rows as columns, and DirectCLR trains a part of the features.
+_WIDEST = {"w-mse": 32, "directclr": 64}
+
+
+def _setting(default: Any, text: str, **rule: Any) -> Any:
+    return field(default=default, metadata={"help": text, **rule})
+
+
+@dataclass(frozen=True)
+class Config:
+    dataset: str = _setting(
+        "digits", f"the path of a folder of images, or one of {', '.join(DATASETS)} (in --data)"
+    )
+    digits: int = _setting(4, "digits on each flower", choices=(0, 1, 4, 9, 16))
+    random_bits: int = _setting(
+        0, "extra channels that hold a random bit per image", least=0, most=256
+    )
+    image_size: int = _setting(0, "side of the images in pixels; 0 is the data set's own", least=0)
+    validation: bool = _setting(False, "score on held-out training images, not on the test set")
+    augment: str = _setting("simclr", "how views are made", choices=("crop", "simclr", "noise"))
+    min_crop: float = _setting(0.2, "least share of the area that a crop keeps", above=0, most=1)
+
+    method: str = _setting("fcl", "the self-supervised method", choices=METHODS)
+    encoder: str = _setting(
+        "small", "the network", choices=("small", "resnet18", "resnet50", "linear")
+    )
+    width: int = _setting(128, "columns of the embeddings that the loss sees", least=1)
+    objective: str = _setting(arguments.OBJECTIVE, "fcl's objective", choices=arguments.OBJECTIVES)
+    reg: float = _setting(arguments.REG, "fcl's ridge", least=0)
+    margin: float = _setting(arguments.MARGIN, "fcl's margin, for that objective", above=0)
+    normalize: bool = _setting(arguments.NORMALIZE, "whether fcl scales rows to unit length")
+    average: bool = _setting(True, "whether fcl divides by the number of eigenvalues")
+    temperature: float = _setting(0.2, "for simclr, moco and directclr", least=1e-6)
+
+    epochs: int = _setting(10, "passes over the training images", least=0)
+    steps: int = _setting(0, "train for this many steps in place of --epochs", least=0)
+    batch_size: int = _setting(128, "images in a step, over all processes", least=2)
+    optimizer: str = _setting("adam", "sgd has momentum 0.9", choices=("adam", "sgd"))
+    lr: float = _setting(1e-3, "the highest learning rate", above=0)
+    weight_decay: float = _setting(0.0, "the optimiser's weight decay", least=0)
+    schedule: str = _setting("linear", "how the rate falls to 0", choices=("linear", "cosine"))
+    warmup_epochs: int = _setting(0, "epochs in which the rate rises from 0", least=0)
+    precision: str = _setting(
+        "float32", "half types use autocast", choices=("float32", "bfloat16", "float16")
+    )
+    seed: int = _setting(0, "seeds the weights, the batches and the views", least=0, most=2**32 - 1)
+
+    probe: str = _setting("lbfgs", "how the linear probe is fitted", choices=("lbfgs", "sgd"))
+    probe_labels: int = _setting(0, "labelled images for the probes; 0 is all", least=0)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            _check(setting.name, getattr(self, setting.name), dict(setting.metadata))
+        if self.dataset == "c-curves":
+            if self.random_bits or self.image_size or self.augment != "noise":
+                raise ValueError(
+                    "c-curves holds vectors, so it takes no --random-bits or --image-size, "
+                    "and only --augment noise"
+                )
+            if self.encoder != "linear":
+                raise ValueError(f"c-curves needs --encoder linear, but got {self.encoder}")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _check(name: str, value: Any, rule: dict[str, Any]) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        expected = "finite"
+    elif "choices" in rule and value not in rule["choices"]:
+        expected = f"one of {', '.join(map(str, rule['choices']))}"
+    elif "least" in rule and value < rule["least"]:
+        expected = f"at least {rule['least']}"
+    elif "above" in rule and value <= rule["above"]:
+        expected = f"above {rule['above']}"
+    elif "most" in rule and value > rule["most"]:
+        expected = f"at most {rule['most']}"
+    else:
+        return
+    raise ValueError(f"{flag(name)} must be {expected}, but got {value!r}")
+
+
+def resolve(preset: str | None = None, **given: Any) -> Config:
+    """Given settings win over the preset's, and those over the data set's defaults."""
+    chosen = {**(PRESETS[preset] if preset else {}), **given}
+    dataset = chosen.get("dataset", Config.dataset)
+    if "digits" in given and dataset != "digits-on-flowers":
+        raise ValueError(f"--digits belongs to --dataset digits-on-flowers, but got {dataset}")
+    settings = {**asdict(Config()), **DATASETS.get(dataset, {}), **chosen}
+    if "width" not in given and settings["method"] in _WIDEST:
+        settings["width"] = min(settings["width"], _WIDEST[settings["method"]])
+    return Config(**settings)

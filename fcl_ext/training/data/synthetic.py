@@ -1,0 +1,58 @@
+"""The paper's data sets in which an easy feature competes with the one that matters."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from fcl_ext.training.data.split import Dataset, Split
+
+_CURVE_POINTS = 5000
+_DIGIT_SHARE = 72 / 224
+_CENTRES = {1: (0.5,), 4: (0.3, 0.7), 9: (0.25, 0.5, 0.75), 16: (0.2, 0.4, 0.6, 0.8)}
+
+
+def c_curves() -> Dataset:
+    """Two interlocking arcs in a plane, and 16 columns of noise with a deviation of 5."""
+    generator = torch.Generator().manual_seed(0)
+    labels = torch.arange(2).repeat_interleave(_CURVE_POINTS)
+    points = torch.randn(len(labels), 18, generator=generator)
+    angle = math.pi + 0.25 * math.pi * torch.randn(len(labels), generator=generator)
+    sign = 1 - 2 * labels
+    points[:, 0] = sign * (20 * angle.cos() + points[:, 0] + 5)
+    points[:, 1] += 10 * angle.sin() - 5 * sign
+    points[:, 2:] *= 5
+    return Dataset(*Split.of(points, labels).hold_out(), ["0", "1"])
+
+
+def with_random_bits(data: Dataset, count: int) -> Dataset:
+    generator = torch.Generator().manual_seed(1)
+    train, test = (
+        replace(split, bits=torch.randint(2, (len(split), count), generator=generator).byte())
+        for split in (data.train, data.test)
+    )
+    return replace(data, train=train, test=test)
+
+
+def with_digits(flowers: Dataset, mnist: Dataset, copies: int) -> Dataset:
+    """Draws copies of one random digit in white on each flower. Test flowers get test digits."""
+    generator = torch.Generator().manual_seed(2)
+    splits = []
+    for split, source in ((flowers.train, mnist.train), (flowers.test, mnist.test)):
+        digits = source.images[torch.randint(len(source), (len(split),), generator=generator)]
+        splits.append(replace(split, images=_overlay(split.images, digits, _CENTRES[copies])))
+    return replace(flowers, train=splits[0], test=splits[1])
+
+
+def _overlay(images: Tensor, digits: Tensor, centres: tuple[float, ...]) -> Tensor:
+    images, side = images.clone(), images.shape[-1]
+    size = max(round(side * _DIGIT_SHARE), 1)
+    ink = interpolate(digits / 255, size, mode="bilinear", antialias=True)
+    starts = [min(max(round(centre * side - size / 2), 0), side - size) for centre in centres]
+    for top in starts:
+        for left in starts:
+            patch = images[:, :, top : top + size, left : left + size]
+            patch.copy_((patch + (255 - patch) * ink).round())
+    return images

@@ -1,0 +1,104 @@
+"""One stage of training: a method, its optimiser, and the steps between them."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from fcl_ext.training.config import Config
+from fcl_ext.training.methods import Method
+from fcl_ext.training.world import World
+
+_RECORDS = 20
+
+
+def learning_rate(config: Config, step: int, steps: int, per_epoch: int) -> float:
+    warmup = min(config.warmup_epochs * per_epoch, steps)
+    if step < warmup:
+        return config.lr * (step + 1) / warmup
+    done = (step - warmup) / (steps - warmup)
+    share = 1 - done if config.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+    return config.lr * share
+
+
+class Stage:
+    def __init__(self, config: Config, method: Method, world: World, compiled: bool) -> None:
+        self.config, self.device = config, world.device
+        if world.size > 1 and self.device.type != "cpu":
+            nn.SyncBatchNorm.convert_sync_batchnorm(method)
+        self.method = method.to(self.device).train()
+        self.forward: Callable[[Tensor], tuple[Tensor, Tensor]] = self.method
+        if world.size > 1:
+            self.forward = DistributedDataParallel(self.method)
+        if compiled:
+            self.forward = torch.compile(self.forward)
+        self.optimizer = _optimizer(config, self.method)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=config.precision == "float16")
+        self.step = 0
+        self.history: list[dict[str, Any]] = []
+
+    def update(self, views: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+        """One step, which reads nothing back from the device."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        dtype = getattr(torch, self.config.precision)
+        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+            loss, z = self.forward(views)
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.method.after_step()
+        self.step += 1
+        return loss.detach(), z
+
+    def run(self, views: Callable[[int], Tensor], steps: int, per_epoch: int) -> Iterator[None]:
+        """Trains up to ``steps``, and pauses after each, when its state can be saved."""
+        while self.step < steps:
+            rate = learning_rate(self.config, self.step, steps, per_epoch)
+            try:
+                loss, z = self.update(views(self.step), rate)
+            except torch.linalg.LinAlgError as error:
+                raise ValueError(f"training failed at step {self.step + 1}: {error}") from error
+            if self.step == 1 or self.step * _RECORDS % steps < _RECORDS:
+                self._record(loss, z)
+            yield
+
+    def _record(self, loss: Tensor, z: Tensor) -> None:
+        self._check_weights()
+        # At the operator's defaults, so that the spectra of all runs compare.
+        spectrum = torch.ops.fcl.fisher_spectrum(*z.chunk(2))
+        # A step whose half-precision pass overflowed was skipped, and JSON has no NaN.
+        if loss.isfinite() and spectrum.isfinite().all():
+            record = {"step": self.step, "loss": loss.item(), "spectrum": spectrum.tolist()}
+            self.history.append(record)
+
+    def _check_weights(self) -> None:
+        if not all(weights.isfinite().all() for weights in self.method.parameters()):
+            raise ValueError(
+                f"training diverged: weights are not finite at step {self.step}. "
+                "A lower --lr, or with fcl a higher --reg, may help."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        self._check_weights()
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return {"step": self.step, "history": self.history, **parts}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.step, self.history = state["step"], list(state["history"])
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {"method": self.method, "optimizer": self.optimizer, "scaler": self.scaler}
+
+
+def _optimizer(config: Config, method: Method) -> torch.optim.Optimizer:
+    weights = [weight for weight in method.parameters() if weight.requires_grad]
+    if config.optimizer == "adam":
+        return torch.optim.Adam(weights, config.lr, weight_decay=config.weight_decay, fused=True)
+    return torch.optim.SGD(weights, config.lr, 0.9, weight_decay=config.weight_decay)

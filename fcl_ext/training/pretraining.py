@@ -1,0 +1,91 @@
+"""Trains an encoder from its settings, or goes on from its checkpoint."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fcl_ext.training.augment import Augment
+from fcl_ext.training.batches import ShuffledBatches, two_views
+from fcl_ext.training.checkpoint import Checkpoint
+from fcl_ext.training.config import Config
+from fcl_ext.training.data import Dataset
+from fcl_ext.training.encoders import build_encoder
+from fcl_ext.training.loop import Stage
+from fcl_ext.training.methods import build_method
+from fcl_ext.training.world import World
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How a run is carried out, which may change when it resumes."""
+
+    world: World
+    data_root: Path
+    compiled: bool = False
+    checkpoint_seconds: float = 60
+
+
+def pretrain(
+    config: Config,
+    data: Dataset,
+    runtime: Runtime,
+    save: Callable[[Checkpoint], None],
+    stored: Checkpoint | None = None,
+) -> Checkpoint:
+    """The first process calls ``save`` at the start, now and then, and at the end."""
+    world, shape, fingerprint = runtime.world, data.train.input_shape, data.fingerprint()
+    if stored and stored.data_fingerprint != fingerprint:
+        raise ValueError(
+            "the training images have changed since the run began, so it cannot resume"
+        )
+    if len(set(world.gathered(fingerprint))) > 1:
+        raise ValueError("the processes have read different training images")
+    size = _batch_size(config, len(data.train), world)
+    sampler = ShuffledBatches(len(data.train), size, config.seed)
+    steps = config.steps or config.epochs * sampler.per_epoch
+    augment = Augment(config.augment, config.min_crop)
+    views = two_views(data.train, sampler, augment, config.seed, world)
+    method = build_method(config, *build_encoder(config, shape), size // world.size, world.size > 1)
+    stage = Stage(config, method, world, runtime.compiled)
+    if stored:
+        stage.load_state_dict(stored.stages[-1])
+    start = time.monotonic() - (stored.seconds if stored else 0)
+
+    def checkpoint() -> Checkpoint:
+        root, seconds = str(runtime.data_root), time.monotonic() - start
+        state = Checkpoint(config, root, fingerprint, shape, [stage.state_dict()], seconds)
+        if world.leads:
+            save(state)
+        return state
+
+    saved = checkpoint()
+    with _progress(config.method, stage.step, steps, world) as bar:
+        for _ in stage.run(views, steps, sampler.per_epoch):
+            if stage.history and stage.history[-1]["step"] == stage.step:
+                bar.set_postfix(loss=stage.history[-1]["loss"], refresh=False)
+            bar.update()
+            waited = time.monotonic() - start - saved.seconds
+            if stage.step == steps or (world.leads and waited >= runtime.checkpoint_seconds):
+                saved = checkpoint()
+    return saved
+
+
+def _batch_size(config: Config, rows: int, world: World) -> int:
+    least = 2 * world.size
+    if config.batch_size % world.size or config.batch_size < least:
+        raise ValueError(
+            f"--batch-size must be a multiple of the {world.size} processes and give each at "
+            f"least 2 images, but got {config.batch_size}"
+        )
+    if rows < least:
+        raise ValueError(f"training needs at least {least} images, but got {rows}")
+    return min(config.batch_size, rows - rows % world.size)
+
+
+def _progress(name: str, done: int, steps: int, world: World) -> tqdm:
+    return tqdm(
+        desc=name, initial=done, total=steps, unit="step", mininterval=1, disable=not world.leads
+    )

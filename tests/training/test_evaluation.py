@@ -1,0 +1,104 @@
+import csv
+import json
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+from fcl_ext.training import evaluation, probes, scoring
+from fcl_ext.training.checkpoint import Checkpoint
+from fcl_ext.training.data import Split
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("present", [[0, 1], [1, 3], [0, 2, 3]])
+def test_probes_find_separable_classes_and_predict_no_absent_one(present):
+    labels = torch.tensor(present).repeat(20)
+    features = torch.cat(
+        [torch.eye(4)[labels] + 0.05 * torch.randn(len(labels), 4), 0 * labels[:, None]], 1
+    )
+    skewed = 1000 + features * torch.tensor([1, 10, 3, 1, 1])
+    assert torch.equal(probes.fit_linear(skewed, labels, 4)(skewed).argmax(1), labels)
+    assert torch.equal(
+        probes.fit_linear_by_sgd(features, labels, 4, CPU)(features).argmax(1), labels
+    )
+    assert torch.equal(
+        probes.nearest_labels(features[:30], labels[:30], features[30:]), labels[30:]
+    )
+
+
+def test_ranks_of_a_shifted_subspace_and_of_a_point():
+    basis = torch.linalg.qr(torch.randn(20, 3)).Q.T
+    assert evaluation.ranks(5 + torch.cat([basis, -basis])) == pytest.approx(
+        {"rank": 3, "effective_rank": 3}, abs=1e-3
+    )
+    assert evaluation.ranks(torch.ones(9, 4)) == {"rank": 0, "effective_rank": 0}
+
+
+def test_sensitivity_is_the_ratio_of_a_linear_encoders_gains():
+    images, bits = (
+        torch.zeros(256, 1, 8, 8, dtype=torch.uint8),
+        torch.ones(256, 1, dtype=torch.uint8),
+    )
+    split = Split(images, torch.zeros(256), bits, torch.arange(256))
+    encoder = nn.Sequential(nn.Conv2d(2, 1, 1), nn.Flatten())
+    encoder[0].weight.data = torch.tensor([1.0, 3.0]).view(1, 2, 1, 1)
+    ratios = evaluation.sensitivity_ratios(encoder, split, CPU)
+    assert list(ratios.values()) == pytest.approx([3] * 5, rel=0.03)
+
+
+def test_saliency_lights_the_pixel_that_decides():
+    probe = nn.Linear(9, 2, bias=False)
+    probe.weight.data = 2 * torch.eye(9)[[1, 5]]
+    inputs = torch.eye(9)[[5, 1]].view(2, 1, 3, 3)
+    maps, predicted = evaluation.saliency(nn.Flatten(), probe, inputs)
+    assert predicted.tolist() == [1, 0]
+    assert torch.equal(maps, 2 * inputs[:, 0])
+
+
+def test_evaluate_repeats_the_runs_scores_and_draws(fcl, train, photos, tmp_path):
+    (photos / "dark").rename(photos / r"$\no$")
+    metrics, run = train("--dataset", photos, "--random-bits", 2), tmp_path / "run"
+    command = ("evaluate", run, "--out", run, "--device", "cpu")
+    fcl(*command)
+    again = json.loads((run / "evaluation.json").read_text())
+    assert again | {"config": 0} == metrics | {"config": 0}
+    for name in ("spectrum.png", "saliency.png"):
+        with Image.open(run / name) as picture:
+            assert len(picture.getcolors(2**24)) > 50
+    assert "--overwrite" in fcl(*command, fails=True)
+
+
+@pytest.mark.parametrize("from_digits", [False, True])
+def test_transfer_fits_size_and_colour_to_the_encoder(from_digits, fcl, train, photos, tmp_path):
+    source, target = ("digits", str(photos)) if from_digits else (str(photos), "digits")
+    train("--dataset", source)
+    fcl("evaluate", tmp_path / "run" / "checkpoint.pt", "--dataset", target, "--out", tmp_path)
+    metrics = json.loads((tmp_path / "evaluation.json").read_text())
+    assert (metrics["pretrained_on"], metrics["config"]["dataset"]) == (source, target)
+    assert metrics["test_images"] == (4 if from_digits else 359)
+    assert metrics["linear_accuracy"] > 0.85
+    flags = ("--dataset", "c-curves", "--out", tmp_path / "curves")
+    assert "vectors" in fcl("evaluate", tmp_path / "run", *flags, fails=True)
+
+
+def test_embed_writes_exact_features_in_order_with_names_as_text(fcl, train, photos, tmp_path):
+    (photos / "dark").rename(photos / "=1+1, é")
+    shutil.copy(photos / "light" / "0.png", photos / "loose.png")
+    train("--dataset", photos)
+    command = ("embed", tmp_path / "run", "--out", tmp_path / "z.csv", "--device", "cpu")
+    fcl(*command)
+    with (tmp_path / "z.csv").open(encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert header[:4] == ["file", "split", "label", "z0"]
+    assert [row[0] for row in rows[:3]] == ["loose.png", "'=1+1, é/0.png", "'=1+1, é/1.png"]
+    assert [row[2] for row in rows] == [""] + ["'=1+1, é"] * 10 + ["light"] * 10
+    stored = Checkpoint.load(tmp_path / "run")
+    expected = evaluation.embed(stored.encoder(), scoring.data_for(stored, None)[1].test, CPU)
+    written = [[float(cell) for cell in row[3:]] for row in rows if row[1] == "test"]
+    assert torch.equal(torch.tensor(written), expected)
+    assert "--overwrite" in fcl(*command, fails=True)
+    assert ".csv" in fcl("embed", tmp_path / "run", "--out", tmp_path / "z.npy", fails=True)

@@ -1,0 +1,103 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fcl_ext.training.data.folder import load_folder, read_images
+
+
+def flat(value, size=(10, 10), mode="RGB"):
+    return Image.new(mode, size, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "expected"),
+    [
+        ("grey.PNG", flat(90, mode="L"), (90, 90, 90)),
+        ("wide.JPG", flat((200, 40, 10), (300, 90)), (200, 40, 10)),
+        ("tiny.bmp", flat((200, 40, 10), (1, 2)), (200, 40, 10)),
+        ("cmyk.jpeg", flat((200, 40, 10)).convert("CMYK"), (200, 40, 10)),
+        ("opaque.png", flat((200, 40, 10, 255), mode="RGBA"), (200, 40, 10)),
+        ("clear.png", flat((200, 40, 10, 0), mode="RGBA"), (128, 128, 128)),
+        ("half.png", flat((0, 128), mode="LA"), (64, 64, 64)),
+        ("palette.gif", flat((200, 40, 10)).quantize(), (200, 40, 10)),
+        ("one-bit.png", flat(1, mode="1"), (255, 255, 255)),
+        ("deep.png", flat(257 * 90, mode="I;16"), (90, 90, 90)),
+        ("float.tiff", flat(0.2, mode="F"), (51, 51, 51)),
+    ],
+)
+def test_every_kind_of_image_gives_its_colour(name, image, expected, tmp_path, save_image):
+    save_image(tmp_path / name, image)
+    images = load_folder(tmp_path, 8).train.images
+    assert images.shape == (1, 3, 8, 8)
+    assert (images[0].permute(1, 2, 0).int() - torch.tensor(expected)).abs().max() <= 2
+
+
+def test_a_photograph_is_turned_upright(tmp_path):
+    upright = Image.fromarray(np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype="uint8"))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    upright.save(tmp_path / "a.png")
+    upright.rotate(90).save(tmp_path / "b.png", exif=exif)
+    assert torch.equal(*read_images([tmp_path / "a.png", tmp_path / "b.png"], 8))
+
+
+def test_strays_and_loops_change_nothing(photos):
+    clean = load_folder(photos, 0)
+    for name in ("notes.txt", "dark/Thumbs.db", "dark/._0.png", ".git/a.png", "__MACOSX/b.png"):
+        (photos / name).parent.mkdir(exist_ok=True)
+        (photos / name).write_text("no image")
+    (photos / "empty").mkdir()
+    (photos / "dark" / "up").symlink_to(photos)
+    messy = load_folder(photos, 0)
+    assert messy.classes == ["dark", "light"]
+    assert messy.train.input_shape == [3, 12, 12]
+    assert messy.test.labels.tolist() == [0, 0, 1, 1]
+    assert torch.equal(messy.train.images, clean.train.images)
+
+
+@pytest.mark.parametrize("keep", [0, 20, 200])
+def test_a_corrupt_image_is_named(keep, photos):
+    path = photos / "light" / "7.png"
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(ValueError, match=r"cannot read the image .*light/7\.png"):
+        load_folder(photos, 8)
+
+
+def test_loose_images_train_without_a_label(photos):
+    shutil.copy(photos / "dark" / "0.png", photos / "loose.png")
+    data = load_folder(photos, 0)
+    assert data.train.labels.tolist() == [-1] + [0] * 8 + [1] * 8
+    assert data.files[data.train.ids[0]] == "loose.png"
+
+
+def test_one_class_is_no_labelling(photos):
+    shutil.rmtree(photos / "light")
+    data = load_folder(photos, 0)
+    assert (len(data.train), len(data.test), data.classes) == (10, 0, [])
+
+
+def test_a_labelled_validation_folder_is_preferred_to_an_unlabelled_test_folder(photos, tmp_path):
+    root = tmp_path / "set"
+    shutil.copytree(photos, root / "Train")
+    shutil.copytree(photos / "dark", root / "test")
+    shutil.copytree(photos / "light", root / "val" / "light")
+    data = load_folder(root, 0)
+    assert len(data.train) == 20
+    assert data.test.labels.tolist() == [1] * 10
+
+
+def test_a_class_of_one_image_stays_in_training(photos):
+    (photos / "rare").mkdir()
+    shutil.copy(photos / "dark" / "0.png", photos / "rare")
+    assert 2 in load_folder(photos, 0).train.labels
+
+
+def test_empty_and_oversized_folders_are_refused(photos, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(ValueError, match="holds no training images"):
+        load_folder(tmp_path / "empty", 0)
+    with pytest.raises(ValueError, match="smaller --image-size"):
+        load_folder(photos, 10**6)

@@ -1,0 +1,204 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from fcl_ext.training import files
+from fcl_ext.training.checkpoint import Checkpoint
+from fcl_ext.training.config import METHODS
+from fcl_ext.training.loop import Stage
+
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+
+
+def stored(folder):
+    return torch.load(folder / "checkpoint.pt", weights_only=True)
+
+
+def assert_same_run(first, second):
+    (a,), (b,) = stored(first)["stages"], stored(second)["stages"]
+    assert_close(a["method"], b["method"], rtol=0, atol=0)
+    metrics = [json.loads((folder / "metrics.json").read_text()) for folder in (first, second)]
+    assert metrics[0] | {"seconds": 0} == metrics[1] | {"seconds": 0}
+
+
+@pytest.fixture
+def interrupt(fcl, monkeypatch):
+    """Runs ``fcl train`` and presses Ctrl-C during its fourth step."""
+
+    def run(*flags):
+        def stop_or_update(stage, *arguments):
+            if stage.step == 3:
+                raise KeyboardInterrupt
+            return update(stage, *arguments)
+
+        update = Stage.update
+        with monkeypatch.context() as patch:
+            patch.setattr(Stage, "update", stop_or_update)
+            fcl("train", "--device", "cpu", "--checkpoint-seconds", 0, *flags, fails=True)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [f"--method {name}" for name in METHODS] + ["--optimizer sgd", "--precision float16"],
+)
+def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
+    extra, fcl, train, interrupt, photos, tmp_path
+):
+    flags = ("--dataset", photos, "--batch-size", 8, "--width", 3, *extra.split())
+    train(*flags, steps=6, out="whole")
+    interrupt("--out", tmp_path / "cut", "--steps", 6, *flags)
+    assert stored(tmp_path / "cut")["stages"][0]["step"] == 3
+    fcl("train", "--out", tmp_path / "cut", "--resume", "--device", "cpu")
+    assert_same_run(tmp_path / "whole", tmp_path / "cut")
+
+
+def test_a_killed_process_resumes_to_the_same_weights(fcl, train, photos, tmp_path):
+    flags = ["--dataset", str(photos), "--batch-size", "8", "--device", "cpu", "--steps", "100"]
+    command = [sys.executable, "-m", "fcl_ext", "train", "--out", "cut", *flags]
+    threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    cut = tmp_path / "cut"
+    with subprocess.Popen(
+        [*command, "--checkpoint-seconds", "0"], cwd=tmp_path, env=threads
+    ) as run:
+        while not (cut / "checkpoint.pt").exists() or stored(cut)["stages"][0]["step"] < 3:
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.kill()
+    assert stored(cut)["stages"][0]["step"] < 100
+    fcl("train", "--out", cut, *flags, "--resume")
+    train(*flags, out="whole")
+    assert_same_run(tmp_path / "whole", cut)
+
+
+def test_a_run_is_not_overwritten_unasked_or_by_a_run_that_cannot_start(
+    fcl, train, photos, tmp_path
+):
+    train("--dataset", photos)
+    out = tmp_path / "run"
+    before = [(out / name).read_bytes() for name in ("checkpoint.pt", "metrics.json")]
+    assert "already holds a run" in fcl("train", "--out", out, fails=True)
+    assert "--seed 0 (not 1)" in fcl("train", "--out", out, "--resume", "--seed", 1, fails=True)
+    fcl("train", "--out", out, "--overwrite", "--method", "w-mse", "--width", 99, fails=True)
+    with files.claimed(out):
+        assert "another run" in fcl("train", "--out", out, "--overwrite", fails=True)
+    assert before == [(out / name).read_bytes() for name in ("checkpoint.pt", "metrics.json")]
+    assert train("--dataset", photos, "--overwrite", "--seed", 1)["config"]["seed"] == 1
+
+
+def test_images_may_move_but_not_change(fcl, train, photos, tmp_path):
+    train("--dataset", photos)
+    moved = photos.rename(tmp_path / "moved")
+    resume = ("train", "--out", tmp_path / "run", "--resume")
+    assert "does not exist" in fcl(*resume, fails=True)
+    fcl(*resume, "--dataset", moved)
+    (moved / "dark" / "0.png").unlink()
+    assert "images have changed" in fcl(*resume, fails=True)
+
+
+def test_a_failed_write_keeps_the_last_checkpoint(train, photos, tmp_path, monkeypatch):
+    def fill_the_disk(_, file):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    train("--dataset", photos)
+    path = tmp_path / "run" / "checkpoint.pt"
+    before, checkpoint = path.read_bytes(), Checkpoint.load(path)
+    monkeypatch.setattr(torch, "save", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        checkpoint.save(path)
+    assert path.read_bytes() == before
+    assert not list(path.parent.glob("*.partial"))
+
+
+def test_diverged_weights_never_replace_a_checkpoint(fcl, photos, tmp_path):
+    flags = ("--dataset", photos, "--method", "vicreg", "--optimizer", "sgd", "--lr", 1e30)
+    assert "training diverged" in fcl("train", "--out", tmp_path, *flags, fails=True)
+    assert all(value.isfinite().all() for value in stored(tmp_path)["stages"][0]["method"].values())
+
+
+def test_foreign_damaged_and_newer_checkpoints_are_refused(train, photos, tmp_path):
+    train("--dataset", photos)
+    good, path = stored(tmp_path / "run"), tmp_path / "other.pt"
+    assert good["format_version"] == 1
+    for content, message in [
+        ({"weight": torch.ones(1)}, "is no checkpoint"),
+        (good | {"format_version": 2}, "format version 2"),
+        (good | {"config": good["config"] | {"novel": 1}}, "only a newer fcl-ext has: novel"),
+    ]:
+        torch.save(content, path)
+        with pytest.raises(ValueError, match=message):
+            Checkpoint.load(path)
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(ValueError, match="damaged"):
+        Checkpoint.load(path)
+
+
+WORKER = """
+import os, sys
+from fcl_ext.cli import main
+from fcl_ext.training import pretraining, run, world
+from fcl_ext.training.config import METHODS
+from fcl_ext.training.loop import Stage
+from contextlib import nullcontext
+
+flags = ["--dataset", sys.argv[1], "--device", "cpu", "--batch-size", "16", "--width", "3"]
+flags += ["--steps", "4", "--checkpoint-seconds", "0"]
+update = Stage.update
+
+def checked_update(stage, *arguments):
+    if stage.step == stop:
+        raise KeyboardInterrupt
+    loss, z = update(stage, *arguments)
+    weights = [weight.tolist() for weight in stage.method.encoder[0].parameters()]
+    first, second = joined.gathered((weights, loss.item(), z.tolist()))
+    assert first[0] == second[0] and first[2] != second[2]
+    assert first[1] == second[1] or stage.config.method != "fcl"
+    return loss, z
+
+Stage.update = checked_update
+with world.join("cpu") as joined:
+    run.join = lambda _: nullcontext(joined)
+    for name in METHODS:
+        stop = None
+        assert main(["train", "--out", name, "--method", name, *flags]) == 0
+    assert main(["train", "--out", "fcl", *flags]) == 1
+    stop = 2
+    assert main(["train", "--out", "cut", "--method", "moco", *flags]) == 130
+    stop = None
+    assert main(["train", "--out", "cut", "--resume"]) == 0
+"""
+
+
+def torchrun(*arguments, cwd):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={port}", *map(str, arguments)]
+    env = ONE_THREAD | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_torchrun_runs_the_command_and_one_process_reports(photos, tmp_path):
+    flags = ("--dataset", photos, "--device", "cpu", "--steps", 3)
+    assert (
+        torchrun("-m", "fcl_ext", "train", "--out", "run", *flags, cwd=tmp_path).count("Wrote") == 1
+    )
+    assert json.loads((tmp_path / "run" / "metrics.json").read_text())["steps"] == 3
+
+
+def test_two_processes_stay_in_step_with_every_method_and_resume(photos, tmp_path):
+    (tmp_path / "worker.py").write_text(WORKER)
+    torchrun("worker.py", photos, cwd=tmp_path)
+    assert_same_run(tmp_path / "moco", tmp_path / "cut")
