@@ -1,0 +1,5 @@
+"""Tables as people save them: CSV, TSV, Excel, Parquet and NumPy files."""
+
+from fcl_ext.tables._table import Table, read_table
+
+__all__ = ["Table", "read_table"]

@@ -1,0 +1,262 @@
+"""Text tables as people save them give the clean file's result, or name what is ambiguous."""
+
+import csv
+import io
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fcl_ext.tables import read_table
+
+HEADER = ["name", "größe", "weight, kg", "income", "group"]
+VALUES = (
+    np.array(
+        [[-1.25, 70.5, 950], [2.5, 81.0, 1200], [0.75, 64.5, 1234567], [-3.0, 90.25, 48000]] * 2
+    )
+    + np.repeat([0, 1], 4)[:, None]
+)
+GROUPS = ["café", "tea"] * 4
+
+
+def text(delimiter=",", number=lambda value: f"{value:.10g}", **dialect):
+    stream = io.StringIO()
+    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n", **dialect)
+    writer.writerow(HEADER)
+    for index, (row, group) in enumerate(zip(VALUES, GROUPS, strict=True)):
+        writer.writerow([f"O'Brien, no. {index}", *map(number, row), group])
+    return stream.getvalue()
+
+
+def grouped(thousands, decimal):
+    return lambda value: f"{value:,.10g}".translate({ord(","): thousands, ord("."): decimal})
+
+
+def after_line(number, extra):
+    lines = text().splitlines(keepends=True)
+    return "".join([*lines[:number], extra, *lines[number:]])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return save_and_read
+
+
+TOTALS = ",".join(f"{total:.10g}" for total in VALUES.sum(axis=0))
+SAME = {
+    "clean": text(),
+    "tabs": text("\t"),
+    "bars": text("|"),
+    "semicolons": text(";"),
+    "decimal commas": text(";", grouped("", ",")),
+    "decimal commas in quotes": text(",", grouped("", ",")),
+    "decimal commas and tabs": text("\t", grouped("", ",")),
+    "thousands commas": text(",", grouped(",", ".")),
+    "thousands points": text(";", grouped(".", ",")),
+    "thousands spaces": text(";", grouped("\u202f", ",")),
+    "thousands apostrophes": text(";", grouped("'", ".")),
+    "exponents": text(number="{:.8E}".format),
+    "minus signs": text().replace("-", "−"),
+    "brackets": text(number=lambda value: f"({-value})" if value < 0 else value),
+    "trailing minus": text(number=lambda value: f"{-value}-" if value < 0 else value),
+    "units": text(number="{} kg".format),
+    "currency": text(number=lambda value: f"{'-' * int(value < 0)}${abs(value):,.2f}"),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "padded": text(";").replace(";", " ; "),
+    "byte-order mark": text().encode("utf-8-sig"),
+    "UTF-16": text("\t").encode("utf-16"),
+    "Windows code page": text(";", grouped("", ",")).encode("cp1252"),
+    "separate accents": unicodedata.normalize("NFD", text()),
+    "CRLF": text().replace("\n", "\r\n"),
+    "CR": text().replace("\n", "\r"),
+    "title": "Survey, spring 2024\n\n" + text(";", grouped("", ",")),
+    "padded title": "Survey,,,,\n,,,,\n" + text(),
+    "export details": "Rows,8\nExported,2024-01-31\n" + text(),
+    "sep line": "sep=;\n" + text(";"),
+    "group names": "Who,Body,Body,Money,Money\n" + text(),
+    "units row": after_line(1, ",m,kg,EUR,\n"),
+    "blank rows": after_line(3, "\n  \n,,,,\n") + "\n,,,,\n",
+    "repeated header": after_line(5, text().splitlines(keepends=True)[0]),
+    "total": text() + f"Total,{TOTALS},\n",
+    "total in any language": text() + f"Yhteensä,{TOTALS},\n",
+    "footnote": text() + "\nSource: our survey\n",
+    "trailing separator": text().replace("\n", ",\n"),
+    "line break in a cell": text().replace("no. 3", "no.\n3"),
+    "pandas row numbers": "".join(
+        f"{index - 1 if index else ''},{line}\n" for index, line in enumerate(text().splitlines())
+    ),
+    "R row names": "".join(
+        f'"{index}",' * bool(index) + f"{line}\n" for index, line in enumerate(text().splitlines())
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_gives_the_clean_result(read, form):
+    table = read(SAME[form], label="group")
+    np.testing.assert_array_equal(table.values, VALUES)
+    assert table.features == HEADER[1:4]
+    assert [table.clusters[code] for code in table.labels] == GROUPS
+    assert "Left out 1 text column: 'name'." in table.notes
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_needs_no_label_to_find_the_header(read, form):
+    np.testing.assert_array_equal(read(SAME[form]).values, VALUES)
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_any_numbers_in_any_dialect(read, data):
+    rows, columns = data.draw(st.integers(2, 9)), data.draw(st.integers(2, 5))
+    delimiter, mark = data.draw(st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " ."]))
+    digits = data.draw(st.sampled_from([0, 1, 2, 4]))
+    rng = np.random.default_rng(data.draw(st.integers(0, 999)))
+    values = (rng.normal(size=(rows, columns)) * data.draw(st.sampled_from([1, 3000]))).round(
+        digits
+    )
+    lines = [[f"c{index}" for index in range(columns)]]
+    lines += [[f"{value:.{digits}f}".replace(".", mark) for value in row] for row in values]
+    title = data.draw(st.sampled_from(["", "Results\n\n"]))
+    table = read(title + "\n".join(map(delimiter.join, lines)))
+    np.testing.assert_array_equal(table.values, values)
+
+
+def test_skipped_lines_are_reported_and_rows_keep_their_line_numbers(read):
+    table = read("Survey\n\na,b\n1,2\n\n3,5\nSource: us\n")
+    assert table.positions.tolist() == [4, 6]
+    assert table.notes == [
+        "Skipped 2 lines around the data: 'line 1: Survey', 'line 7: Source: us'."
+    ]
+
+
+@pytest.mark.parametrize("gap", ["", "?", "NA", "n/a", "NaN", "#DIV/0!", "-", " "])
+def test_gaps_get_the_mean_and_are_reported(read, gap):
+    table = read(f"a,b\n1,{gap}\n2,4\n4,8\n")
+    assert table.values.tolist() == [[1, 6], [2, 4], [4, 8]]
+    assert table.notes == ["Filled 1 gap in 1 column with the column's mean: 1 in 'b'."]
+
+
+def test_the_users_own_gap_markers(read):
+    table = read("a,b\n1,-999.0\n2,4\nlost,8\n", missing=["-999", "lost"])
+    assert table.values.tolist() == [[1, 6], [2, 4], [1.5, 8]]
+
+
+def test_a_filled_constant_column_stays_constant(read):
+    assert set(read("a,b\n" + "1,0.1\n" * 3 + "2,\n").values[:, 1]) == {0.1}
+
+
+def test_first_rows_full_of_gaps_are_data(read):
+    table = read("id,a,b,g\nu,?,?,x\nv,,,y\nw,1,2,x\nx,3,4,y\ny,5,6,y\n", label="g")
+    assert table.values.tolist() == [[3, 4], [3, 4], [1, 2], [3, 4], [5, 6]]
+
+
+def test_rows_that_only_resemble_totals_are_data(read):
+    assert len(read("a,b,g\n1,2,Total\n3,1,Shell\n5,2,BP\n4,4,Total\n", label="g").values) == 4
+    # Among small counts, a last row can equal the sums above it by chance.
+    assert len(read("a,b,g\n1,0,x\n0,1,y\n0,0,y\n1,1,x\n", label="g").values) == 4
+    assert len(read("a,b\n1,0\n0,1\n0,0\n1,1\n").values) == 4
+
+
+@pytest.mark.parametrize(
+    ("header", "features"),
+    [("city,2021,2022,2023", ["2021", "2022", "2023"]), (",0,1,2", ["0", "1", "2"])],
+)
+def test_numbers_as_column_names(read, header, features):
+    table = read(f"{header}\nRome,5,1,3\nOslo,2,8,4\nLima,7,7,1\n")
+    assert (table.features, len(table.values)) == (features, 3)
+
+
+def test_no_header(read):
+    table = read("5.1,3.5,1.4,a\n4.9,3.0,1.4,a\n6.2,2.9,4.3,b\n", label="column 4")
+    assert table.values[0].tolist() == [5.1, 3.5, 1.4]
+    assert table.clusters == ["a", "b"]
+    assert "Found no header" in table.notes[0]
+
+
+def test_repeated_names_are_numbered(read):
+    assert read("a,a,a (2)\n1,2,3\n4,5,6\n").features == ["a", "a (3)", "a (2)"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "first_column"),
+    [
+        ("a;b\n1.234;0,5\n950;1,5\n", {}, [1234, 950]),
+        ("a;b\n1.234;0.5\n950;1.5\n", {}, [1.234, 950]),
+        ("a,b\n1.234,1\n950,2\n", {}, [1.234, 950]),
+        ('a,b\n"1,234",0.5\n950,2\n', {}, [1234, 950]),
+        ("a;b\n1.234;1\n950;2\n", {"decimal": ","}, [1234, 950]),
+        ("a;b\n1.234;1\n950;2\n", {"decimal": "."}, [1.234, 950]),
+        ("a\tb\n1.752\t1\n1.618\t2\n", {}, [1.752, 1.618]),
+    ],
+)
+def test_three_digits_after_a_mark(read, content, options, first_column):
+    assert read(content, **options).values[:, 0].tolist() == first_column
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\n950;2\n1.234;1\n", r"line 3, column 'a': '1.234' could be 1.234 or 1234.*--decimal"),
+        ("a,b\n" + "1,2\n" * 9 + "1,about 3\n", "line 11, column 'b': 'about 3' is not a number"),
+        ("a,b\n" + "1,2 kg\n" * 9 + "1,300 g\n", "line 11, column 'b': '300 g' is not a number"),
+        ("a,b\n1,2\n3,inf\n", "line 3, column 'b': the value is infinite"),
+        ("a,b\n1,2\n\n3,4,5\n6,7\n8,9\n", "line 4 has 3 cells where the table has 2 columns"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8\n", "line 4 has 2 cells where the table has 3 columns"),
+        ("a,b\n1,5,7\n2,5,8\n3,25,9\n9,1,1\n", "line 2 has 3 cells"),
+        ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n7,8,y\n', "line 3 has a quote that is not closed"),
+        ("a,b\n", "no rows of data"),
+        ("", "it is empty"),
+        ("a,b\nx,y\nz,w\n", "no column of numbers"),
+    ],
+)
+def test_errors_name_the_place_and_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=f"^table.csv: .*{message}"):
+        read(content)
+
+
+def test_an_ignored_column_cannot_cause_an_error(read):
+    assert read("a,b\n1,2\n3,inf\n", ignore=["b"]).features == ["a"]
+
+
+def test_doubtful_columns_are_pointed_out(read):
+    rows = "".join(f"{i},{45300 + 3 * i},{i * i},{'7' if i % 3 else 'low'},\n" for i in range(9))
+    assert read("no,date,x,dose,unused\n" + rows).notes == [
+        "Left out 1 text column: 'dose'.",
+        "Numbers are mixed with text at line 2, column 'dose': 'low'.",
+        "Kept 'no', which may only number the rows (--ignore).",
+        "Kept 'date', which may be dates written as numbers (--ignore).",
+        "Left out 1 empty column: 'unused'.",
+    ]
+
+
+def test_choosing_columns(read):
+    content = 'Age,"w, kg",x[1],x[2],y\n1,2,3,4,5\n6,7,8,9,0\n'
+    assert read(content, columns=["y", "age"]).features == ["Age", "y"]
+    assert read(content, columns=["w, kg", "y,Age"]).features == ["Age", "w, kg", "y"]
+    assert read(content, ignore=["x[*"]).features == ["Age", "w, kg", "y"]
+    with pytest.raises(ValueError, match="no column 'aeg'; did you mean 'Age'"):
+        read(content, ignore=["aeg"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "clusters", "codes"),
+    [
+        ("10|2|-1||?", ["2", "10"], [1, 0, -1, -1, -1]),
+        ("1.0|1|-1.0|2.0", ["1", "2"], [0, 0, -1, 1]),
+        ("1.1|1.10|01", ["01", "1.1", "1.10"], [1, 2, 0]),
+        ("t10|t2|NA|None", ["NA", "None", "t2", "t10"], [3, 2, 0, 1]),
+    ],
+)
+def test_labels(read, labels, clusters, codes):
+    rows = [f"{index * index},7,{label}" for index, label in enumerate(labels.split("|"))]
+    table = read("\n".join(["a,b,g", *rows]), label="g")
+    assert (table.clusters, table.labels.tolist()) == (clusters, codes)
+    assert any("noise: in the rest" in note for note in table.notes) == (-1 in codes)
