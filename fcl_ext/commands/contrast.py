@@ -1,0 +1,121 @@
+"""Report what sets each cluster of a table apart.
+
+Contrasts each cluster with all other rows by ccPCA, or the table with a background by cPCA, and
+writes report.html, contributions.csv and summary.json. With no table it runs on wine data.
+"""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "table", nargs="?", type=Path, help="a CSV, TSV, xlsx, Parquet, .npy or .npz file"
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("contrast"), metavar="DIR", help="default: ./contrast"
+    )
+
+    add = parser.add_argument_group("what to contrast").add_argument
+    add("--label", metavar="COLUMN", help="the clusters; blank and -1 are noise")
+    add("--background", type=Path, metavar="TABLE", help="cPCA against this table")
+    add(
+        "--cluster",
+        nargs="?",
+        const="tsne",
+        choices=["tsne", "kmeans"],
+        help="find clusters: by t-SNE and DBSCAN (the default) or by k-means",
+    )
+    add("--clusters", type=_at_least(int, 2), metavar="N", help="how many clusters to find")
+    add("--eps", type=_at_least(float, 1e-9), help="DBSCAN's radius in the t-SNE map")
+    add("--seed", type=_at_least(int, 0), help="for finding clusters (default: 0)")
+
+    add = parser.add_argument_group("reading the table").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add("--columns", **names, metavar="NAME", help="use only these columns; * and ? are wildcards")
+    add("--ignore", **names, metavar="NAME", help="leave these columns out")
+    add("--missing", **names, metavar="VALUE", help="further values that mean a gap")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves doubt")
+    add("--sheet", metavar="NAME", help="the workbook's sheet (default: the largest)")
+    add("--image", type=_shape, metavar="HxW", help="each row is an image, such as 28x28")
+
+    add = parser.add_argument_group("the method").add_argument
+    add("--scaling", choices=["pooled", "separate", "none"], help="default: pooled")
+    add(
+        "--alpha", type=_at_least(float, 0), help="a fixed contrast (default: chosen from the data)"
+    )
+    add("--alphas", type=_at_least(float, 0), nargs="+", metavar="A", help="candidates for alpha")
+    add(
+        "--gamma",
+        type=_at_least(float, 0),
+        help="share of a cluster's spread to keep (default: 0.5)",
+    )
+    add("--align-signs", action="store_true", default=None, help="make the clusters' signs agree")
+    add("--components", type=_at_least(int, 1), metavar="K", help="of cPCA (default: 2)")
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_combination(args)
+    from fcl_ext.report.contrast import job
+
+    summary = job.run(args)
+    for note in summary["notes"]:
+        _say(f"note: {note}", sys.stderr)
+    for group in summary.get("clusters") or summary["components"]:
+        size = f" ({group['rows']:,} rows, alpha {group['alpha']:.3g})" if "rows" in group else ""
+        features = ", ".join(feature["name"] for feature in group["top_features"][:3])
+        _say(f"{group['name']}{size}: {features}", sys.stdout)
+    _say(f"Wrote {args.out / 'report.html'}", sys.stdout)
+
+
+def _check_combination(args: argparse.Namespace) -> None:
+    """An option that would have no effect is a mistake, and is said to be one."""
+
+    def refuse(names: str, reason: str) -> None:
+        for name in names.split():
+            if getattr(args, name) not in (None, []):
+                raise ValueError(f"--{name.replace('_', '-')} {reason}")
+
+    if args.table is None:
+        refuse("label background columns ignore missing decimal sheet", "needs a TABLE before it")
+    elif args.label is None and not args.cluster and not args.background:
+        raise ValueError(
+            "give --label COLUMN, or --cluster to find clusters, or --background TABLE"
+        )
+    if args.background:
+        refuse("cluster alphas gamma align_signs", "does not apply with --background")
+    else:
+        refuse("components", "needs --background")
+    if args.cluster:
+        refuse("label", "and --cluster both give the clusters; --ignore leaves a column out")
+    else:
+        refuse("clusters eps seed", "needs --cluster")
+    if args.cluster == "kmeans" or args.clusters:
+        refuse("eps", "applies to neither k-means nor --clusters")
+
+
+def _say(text: str, stream: Any) -> None:
+    """A terminal that lacks a name's letters must not fail a finished run."""
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def _at_least(kind: type, least: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = kind(text)
+        if not least <= value < math.inf:
+            raise argparse.ArgumentTypeError(f"must be finite and at least {least}, got {text}")
+        return value
+
+    return number
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = text.lower().replace("×", "x").split("x")
+    if not all(size.isdecimal() for size in sizes):
+        raise argparse.ArgumentTypeError(f"must be like 28x28 or 32x32x3, got {text}")
+    return tuple(map(int, sizes))

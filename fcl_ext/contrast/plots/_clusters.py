@@ -1,0 +1,176 @@
+"""Plots of a fitted CCPCA."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fcl_ext.contrast.plots import _heatmap, _marks, _rows
+from fcl_ext.contrast.plots._baselines import Baselines
+from fcl_ext.report.figures import ACCENT, MUTED, Figure, shorten, styled
+
+_ALPHAS_SHOWN = 10
+
+
+class ClusterPlots:
+    """Plots of what sets each cluster apart. The cluster is drawn in orange, the rest in grey.
+
+    Args:
+        model: A fitted :class:`fcl_ext.CCPCA`.
+        X, y: The rows and labels that it was fitted on.
+        features: The columns' names, if the model has none.
+        names: A name to show for each of ``model.classes_``.
+        image_shape: The shape of one row, for images.
+
+    Example:
+        >>> plots = ClusterPlots(CCPCA().fit(X, y), X, y)
+        >>> plots.heatmap()
+        >>> plots.comparison(2).savefig("cluster-2.pdf")
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        *,
+        features: Sequence[str] | None = None,
+        names: Sequence[str] | None = None,
+        image_shape: Sequence[int] | None = None,
+    ) -> None:
+        check_is_fitted(model)
+        self._model = model
+        self._values = _rows.as_rows(X, model, "X")
+        self._features = _rows.feature_names(model, features)
+        self._image_shape = _rows.check_image_shape(image_shape, len(self._features))
+        self._indices = {label: index for index, label in enumerate(model.classes_.tolist())}
+        self._names = [str(name) for name in (self._indices if names is None else names)]
+        if len(self._names) != len(self._indices):
+            raise ValueError(
+                f"names must name {len(self._indices)} clusters, got {len(self._names)}"
+            )
+        labels = _rows.as_array(y).ravel()
+        self._codes = np.full(len(labels), -1)
+        for label, index in self._indices.items():
+            self._codes[labels == label] = index
+        counts = np.bincount(self._codes + 1, minlength=len(self._names) + 1)[1:]
+        if len(labels) != len(self._values) or (counts != model.class_counts_).any():
+            raise ValueError("X and y must be the rows and labels that the model was fitted on")
+        self._baselines = Baselines(model, self._values, self._codes)
+
+    @styled
+    def heatmap(self, *, max_rows: int = _heatmap.MAX_ROWS) -> Figure:
+        """Contributions in optimal leaf order; beyond `max_rows`, alike features share a row."""
+        return _heatmap.heatmap(self._model.contributions_, self._features, self._names, max_rows)
+
+    @styled
+    def pictures(self, clusters: Sequence[Hashable] | None = None) -> Figure:
+        """The contributions of some or all clusters as images."""
+        indices = [self._index(each) for each in (self._indices if clusters is None else clusters)]
+        titles = [self._names[index] for index in indices]
+        return _heatmap.pictures(self._model.contributions_[indices], titles, self._image_shape)
+
+    @styled
+    def densities(self, cluster: Hashable) -> Figure:
+        """The cluster and the rest along the component at ten α, with the chosen one marked."""
+        index, model = self._index(cluster), self._model
+        alphas, chosen = model.path_alphas_, model.alphas_[index]
+        step = path_step(model, index)
+        spaced = (
+            np.linspace(0, len(alphas) - 1, min(_ALPHAS_SHOWN, len(alphas))).round().astype(int)
+        )
+        # The chosen α takes the place of its nearest neighbour, but the first stays for reference.
+        nearest = np.abs(alphas[spaced] - chosen).argmin()
+        others = spaced if nearest == 0 and step != 0 else np.delete(spaced, nearest)
+        steps = sorted([*others, step], key=lambda at: chosen if at is None else alphas[at])
+        path = model.path_components_[index]
+        directions = [model.components_[index] if at == step else path[at] for at in steps]
+        inside, outside = self._project(index, np.array(directions))
+
+        height = 0.4 + 0.55 * len(steps)
+        figure = Figure((5, height))
+        axes = figure.add_axes((0, 0, 1, 1 - 0.3 / height))
+        axes.set(xlim=(-0.27, 1.2), ylim=(0.85 - len(steps), 1))
+        axes.set_axis_off()
+        axes.text(1.18, 1.1, "overlap", ha="right", color=MUTED)
+        for row, at in enumerate(steps):
+            font: dict[str, Any] = {"va": "center", "color": MUTED}
+            text = f"α = {chosen if at is None else alphas[at]:.3g}"
+            if at == step:
+                font.update(color=ACCENT, weight="bold")
+                axes.axhspan(-row - 0.09, -row + 0.91, color="#fff1e6", lw=0, zorder=0)
+                axes.text(-0.25, 0.62 - row, "chosen", **font)
+            _marks.draw_densities(axes, inside[row], outside[row], -row)
+            axes.text(-0.25, 0.28 - row, text, **font)
+            if at is not None:
+                axes.text(1.18, 0.28 - row, self._overlap(index, at), ha="right", **font)
+        return figure
+
+    @styled
+    def top_features(self, cluster: Hashable, *, count: int = 3) -> Figure:
+        """The distributions of the features that contribute most, in their own units."""
+        index = self._index(cluster)
+        inside, outside = (self._values[rows] for rows in self._samples(index))
+        weights = self._model.contributions_[index]
+        return _marks.top_features(weights, self._features, inside, outside, count)
+
+    @styled
+    def comparison(self, cluster: Hashable) -> Figure:
+        """LDA of the cluster against the rest, PCA of the cluster, and ccPCA, side by side."""
+        index = self._index(cluster)
+        methods = {
+            "LDA": self._baselines.lda(index),
+            "PCA": self._baselines.pca(index),
+            "ccPCA": self._model.components_[index],
+        }
+        inside, outside = self._project(index, np.array(list(methods.values())))
+        samples = self._samples(index)
+        top = min(3, len(self._features))
+        heights = [1.3, *([2.6] if self._image_shape else []), *[1] * top]
+        height = 1.05 * sum(heights)
+        figure = Figure((10.4, height))
+        margins = {"left": 0.01, "right": 0.99, "top": 1 - 0.3 / height, "bottom": 0.3 / height}
+        grid = figure.add_gridspec(
+            len(heights), 3, height_ratios=heights, hspace=0.9 / np.mean(heights), **margins
+        )
+        for column, (method, direction) in enumerate(methods.items()):
+            axes = figure.add_subplot(grid[0, column])
+            _marks.draw_densities(axes, inside[column], outside[column])
+            axes.set_title(method, weight="bold", size=11, y=1)
+            axes.set_axis_off()
+            if self._image_shape:
+                axes = figure.add_subplot(grid[1, column])
+                _heatmap.draw_picture(axes, direction, self._image_shape)
+            for rank, at in enumerate(_rows.strongest(direction, top)):
+                axes = figure.add_subplot(grid[rank - top, column])
+                title = f"{rank + 1}. {shorten(self._features[at], 34)}"
+                _marks.draw_histograms(axes, title, *(self._values[rows, at] for rows in samples))
+        return figure
+
+    def _index(self, cluster: Hashable) -> int:
+        if cluster not in self._indices:
+            raise ValueError(f"cluster must be one of {list(self._indices)}, got {cluster!r}")
+        return self._indices[cluster]
+
+    def _overlap(self, index: int, step: int) -> str:
+        """As a share of the most it could be; in brackets where γ rules the α out."""
+        model = self._model
+        size, variances = model.class_counts_[index], model.path_variance_[index]
+        share = model.path_overlap_[index, step] / min(size, len(self._codes) - size)
+        eligible = step == 0 or variances[step] >= model.gamma * variances[0]
+        return f"{share:.1%}" if eligible else f"({share:.1%})"
+
+    def _samples(self, index: int) -> list[np.ndarray]:
+        members = self._codes == index
+        return [_rows.sample(np.flatnonzero(group)) for group in (members, ~members)]
+
+    def _project(self, index: int, directions: np.ndarray) -> list[np.ndarray]:
+        samples = self._samples(index)
+        return [_rows.project(self._values, rows, self._model, directions) for rows in samples]
+
+
+def path_step(model: Any, index: int) -> int | None:
+    """Where a cluster's α lies on the path; None for one given by hand that is not on it."""
+    steps = np.flatnonzero(model.path_alphas_ == model.alphas_[index])
+    return int(steps[0]) if len(steps) else None

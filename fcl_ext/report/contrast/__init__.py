@@ -1,0 +1,3 @@
+"""The content of `fcl contrast`'s reports."""
+
+__all__: list[str] = []

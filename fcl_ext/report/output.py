@@ -1,0 +1,65 @@
+"""Writes a report's files: all of them or none."""
+
+import csv
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def csv_text(rows: Iterable[Sequence[str | float]]) -> str:
+    stream = io.StringIO()
+    # Quotes keep a name in one cell also where the spreadsheet splits at semicolons.
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([_inert(c) if isinstance(c, str) else c for c in row] for row in rows)
+    text = stream.getvalue()
+    return text if text.isascii() else "\ufeff" + text  # without the mark Excel garbles accents
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts with = + - or @ unless an apostrophe comes first."""
+    is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠"))
+    return "'" + text if is_formula and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text) else text
+
+
+def json_text(content: Mapping[str, Any]) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def check_folder(folder: Path) -> None:
+    """Fails before the work, not after it, where nothing could be written."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise ValueError(f"cannot write to {folder}: {existing} is a file, not a folder")
+    if not os.access(existing, os.W_OK):
+        raise ValueError(f"cannot write to {folder}: no permission")
+
+
+def write_files(folder: Path, contents: Mapping[str, str], obsolete: Iterable[str] = ()) -> None:
+    """Replaces the named files and removes the obsolete ones. A failure changes nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [*contents, *(name for name in obsolete if name not in contents)]
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".fcl-") as staging:
+        new, old = Path(staging, "new"), Path(staging, "old")
+        new.mkdir()
+        old.mkdir()
+        for name, text in contents.items():
+            # A file name in a foreign encoding reaches the text as lone surrogates.
+            (new / name).write_bytes(text.encode(errors="replace"))
+        try:
+            for name in names:
+                if (folder / name).is_file():
+                    os.replace(folder / name, old / name)
+                if name in contents:
+                    os.replace(new / name, folder / name)
+        except BaseException:
+            for name in names:
+                if (old / name).exists():
+                    os.replace(old / name, folder / name)
+                elif name in contents and not (new / name).exists():
+                    (folder / name).unlink()
+            raise

@@ -1,0 +1,59 @@
+"""Renders one self-contained HTML page from a template that extends page.html."""
+
+import base64
+import hashlib
+import itertools
+import math
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from fcl_ext.report.figures import to_svg
+
+
+def render(template: str, **context: Any) -> str:
+    """Everything in `context` is escaped. The `svg` filter inlines a matplotlib figure."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fcl_ext.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    keys = itertools.count()
+
+    def svg(figure: Figure) -> Markup:
+        return Markup(to_svg(figure, str(next(keys))))  # matplotlib escapes the figure's text
+
+    environment.filters.update(svg=svg, number=number, count="{:,}".format)
+    script = _asset("page.js")
+    # The page's policy lets this one script run, and nothing be fetched.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template(template).render(
+        style=Markup(_asset("page.css")), script=Markup(script), script_hash=digest, **context
+    )
+
+
+def number(value: float, beside: float | None = None) -> str:
+    """Three significant digits, or as many as tell the value from the one beside it."""
+    if not value:
+        return "0"
+    digits = 3
+    if beside is not None and beside != value:
+        digits = min(max(3, _magnitude(value) - _magnitude(value - beside) + 2), 10)
+    if 1e-3 <= abs(value) < 1e12:
+        text = f"{value:,.{max(0, digits - 1 - _magnitude(value))}f}"
+    else:
+        text = f"{value:.{digits - 1}e}"
+    return text.replace("-", "−")
+
+
+def _magnitude(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
+
+
+def _asset(name: str) -> str:
+    return (files("fcl_ext.report") / "templates" / name).read_text(encoding="utf-8")

@@ -1,0 +1,105 @@
+"""The report in a real browser."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+NAMES = [
+    "<script>document.title = 'ran'</script>",
+    '"><img src=x onerror="document.title=\'ran\'">',
+    "{{ 7 * 7 }} $a^$ &amp;",
+    "</svg>径 größe",
+]
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    binary = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    driver = shutil.which("chromedriver")
+    if not (binary and driver):
+        pytest.skip("needs chromium (or google-chrome) and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in FLAGS.split():
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def open_alone(report, width=1200):
+        """Away from its folder, as when it is sent to someone."""
+        path = tmp_path / "sent.html"
+        shutil.copy(report.folder / "report.html", path)
+        metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+        browser.get(path.as_uri())
+        return lambda selector: browser.find_elements(By.CSS_SELECTOR, selector)
+
+    yield open_alone
+    assert browser.get_log("browser") == []  # no script error, and nothing blocked or missing
+
+
+def contents(elements):
+    return [element.get_attribute("textContent") for element in elements]
+
+
+def test_every_plot_is_drawn_and_every_link_lands(browser, show, wine_report):
+    find = show(wine_report)
+    assert contents(find("#overview tbody th")) == ["class_0", "class_1", "class_2"]
+    assert contents(find("#overview .chip"))[:2] == ["▲ proline", "▼ alcalinity_of_ash"]
+    for summary in find("details:not([open]) summary"):
+        summary.click()
+    plots = find("figure svg")
+    assert len(plots) == 1 + 3 * 3
+    assert all(plot.is_displayed() and plot.size["height"] > 200 for plot in plots)
+    assert contents(find("svg text")).count("chosen") == 3
+
+    ids = browser.execute_script("return [...document.querySelectorAll('[id]')].map(e => e.id)")
+    assert len(ids) == len(set(ids))
+    assert {link.get_attribute("hash")[1:] for link in find("a")} <= set(ids)
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_the_table_sorts_and_filters(show, wine_report):
+    find = show(wine_report)
+    names = "#all-contributions tbody tr:not([hidden]) th"
+    assert contents(find(names)) == wine_report.features
+    descending = [wine_report.features[at] for at in np.argsort(-wine_report.contributions[1])]
+    for expected in (descending, descending[::-1]):
+        find("#all-contributions thead button")[2].click()
+        assert contents(find(names)) == expected
+    find("input")[0].send_keys("ASH")
+    assert set(contents(find(names))) == {"ash", "alcalinity_of_ash"}
+
+
+@pytest.mark.parametrize("width", [380, 1200])
+def test_the_page_fits_the_screen(browser, show, wine_report, width):
+    show(wine_report, width)
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("with_background", [False, True])
+def test_names_stay_text(browser, show, tmp_path, save, contrast, shifted, with_background):
+    values, codes = shifted
+    labels = np.array(["<b>bold</b>", "<i>x</i>", ""])[codes]
+    path = save(tmp_path / "<u>.csv", [*NAMES, "<s>", "g"], [[*r, "t"] for r in values], labels)
+    more = ["--background", path] if with_background else []
+    find = show(contrast(tmp_path, path, "--label", "g", *more))
+    assert browser.title != "ran"
+    assert len(find("script")) == 1
+    assert find("img, b, i, u, s") == []
+    assert contents(find("#all-contributions tbody th")) == NAMES
+    assert {*NAMES[2:], "<b>bold</b>"} <= set(contents(find("svg text")))
