@@ -5,7 +5,6 @@ namespace {
 
 constexpr Index kBlockRows = 12;
 
-// A_jj (A^-1)_jj is the factor by which rounding errors in column j grow.
 template <class T>
 constexpr T kMostInflation = std::is_same_v<T, float> ? 1e4 : 1e12;
 
@@ -23,8 +22,9 @@ void eliminate(View<T> m, Index top, Index count, const T* weights, T factor, In
 }
 
 template <class T>
-bool is_trustworthy(const Matrix<T>& inverse_factor, const T* diagonal) {
+T inflation_of(const Matrix<T>& inverse_factor, const T* diagonal) {
   constexpr int L = kLanes<T>;
+  T largest = 0;
   for (Index j = 0; j < inverse_factor.cols; j += L) {
     Vec<T> squares{};
     for (Index i = j; i < inverse_factor.rows; ++i) {
@@ -32,10 +32,12 @@ bool is_trustworthy(const Matrix<T>& inverse_factor, const T* diagonal) {
       squares += entries * entries;
     }
     for (Index lane = 0; lane < std::min<Index>(L, inverse_factor.cols - j); ++lane) {
-      if (!(squares[lane] * diagonal[j + lane] <= kMostInflation<T>)) return false;
+      const T inflation = squares[lane] * diagonal[j + lane];
+      if (std::isnan(inflation)) return inflation;
+      largest = std::max(largest, inflation);
     }
   }
-  return true;
+  return largest;
 }
 
 }  // namespace
@@ -86,8 +88,9 @@ std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
       inverse(i, i) = reciprocal;
     }
   }
-  if (!is_trustworthy(inverse, diagonal.data())) return std::nullopt;
-  return InverseFactor<T>{std::move(inverse)};
+  const T inflation = inflation_of(inverse, diagonal.data());
+  if (!(inflation <= kMostInflation<T>)) return std::nullopt;
+  return InverseFactor<T>{std::move(inverse), inflation};
 }
 
 template struct InverseFactor<float>;

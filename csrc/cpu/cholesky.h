@@ -11,6 +11,8 @@ template <class T>
 struct InverseFactor {
   // L^-1, lower triangular, where L L^T is the matrix that was factored.
   Matrix<T> lower;
+  // The largest A_jj (A^-1)_jj: the factor by which rounding errors grow.
+  T inflation;
 
   double log_determinant() const;
 
@@ -22,6 +24,15 @@ struct InverseFactor {
   // L^-T x
   Matrix<T> solve_transposed(Input<T> x) const {
     return product<T>(lower.transposed(), x, Product{}.left(Shape::kUpper));
+  }
+  // L^-1 x L^-T for a symmetric x.
+  Matrix<T> whiten(Input<T> x) const {
+    return symmetric_product<T>(solve(x), lower.transposed(), Product{}.right(Shape::kUpper));
+  }
+  // A^-1 x A^-1 for a symmetric x. Two products with the whole inverse would spread the errors of
+  // its large entries over the small ones.
+  Matrix<T> sandwich(Input<T> x) const {
+    return symmetric_product<T>(solve_transposed(whiten(x)), lower, Product{}.right(Shape::kLower));
   }
   // x L^-T
   Matrix<T> whiten_rows(Input<T> x) const {

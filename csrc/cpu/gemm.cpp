@@ -1,167 +1,48 @@
+// Shares a matrix product among threads.
 #include "cpu/gemm.h"
 
-#include <cstdint>
+#include "cpu/gemm_kernel.h"
 
 namespace fcl::cpu {
 namespace {
 
-// Twelve accumulators, two vectors of b and one of a fill the sixteen registers of AVX2.
-constexpr int kTileRows = 6;
-template <class T>
-constexpr Index kPanelCols = 2 * kLanes<T>;
-// A panel of b stays in L1 while a block of a streams from L2.
-constexpr Index kDepthBlock = 256;
-template <class T>
-constexpr Index kRowBlock = kTileRows * 128 / sizeof(T);
+// Operands that one core has just written are slow to reach from another. Below this many
+// multiply-adds a thread, that costs more than the thread saves.
+constexpr double kWorkPerThread = 1.5e6;
 
-// One panel of b against a run of a's rows.
-template <class T>
-struct Panel {
-  const T* b;
-  Index b_stride, a_row_stride, a_col_stride, c_stride, cols;
-  T alpha;
-  bool accumulate;
-};
-
-template <class T, int Rows, int Vectors>
-void multiply_tile(const Panel<T>& panel, T* c, const T* a, Index begin, Index end) {
-  constexpr int L = kLanes<T>;
-  const Index row_stride = panel.a_row_stride, col_stride = panel.a_col_stride;
-  const Index b_stride = panel.b_stride;
-  const T* b = panel.b + begin * b_stride;
-  a += begin * col_stride;
-  Vec<T> sums[Rows][Vectors];
-#pragma GCC unroll 12
-  for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Vec<T>{};
-  for (Index k = begin; k < end; ++k, a += col_stride, b += b_stride) {
-    const Vec<T> left = load(b), right = load(b + (Vectors - 1) * L);
-#pragma GCC unroll 6
-    for (int i = 0; i < Rows; ++i) {
-      const Vec<T> factor = broadcast(a[i * row_stride]);
-      sums[i][0] += factor * left;
-      if constexpr (Vectors == 2) sums[i][1] += factor * right;
-    }
+// A small result of a long sum is cut along the sum, so that each thread reads rows of its own.
+// The number of slices follows from the shapes alone, which keeps the result reproducible.
+Index slice_count(Index rows, Index cols, Index depth, double work) {
+  const Index side = std::max(rows, cols);
+  Index slices = 1;
+  while (side <= 256 && slices < 16 && depth >= 3 * side * slices &&
+         work >= 2 * slices * kWorkPerThread) {
+    slices *= 2;
   }
-
-  const Index c_stride = panel.c_stride, cols = panel.cols;
-  const T alpha = panel.alpha;
-  const bool accumulate = panel.accumulate;
-  if (cols == Vectors * L) {
-#pragma GCC unroll 12
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      T* target = c + i / Vectors * c_stride + i % Vectors * L;
-      store(target,
-            alpha * sums[i / Vectors][i % Vectors] + (accumulate ? load(target) : Vec<T>{}));
-    }
-    return;
-  }
-  T tile[Rows][Vectors * L];
-#pragma GCC unroll 12
-  for (int i = 0; i < Rows * Vectors; ++i) {
-    store(&tile[i / Vectors][i % Vectors * L], sums[i / Vectors][i % Vectors]);
-  }
-#pragma GCC unroll 1
-  for (int i = 0; i < Rows; ++i, c += c_stride) {
-    for (Index j = 0; j < cols; ++j) c[j] = alpha * tile[i][j] + (accumulate ? c[j] : T{0});
-  }
+  return slices;
 }
 
-template <class T, int Vectors>
-constexpr void (*kTileKernels[kTileRows])(const Panel<T>&, T*, const T*, Index, Index) = {
-    multiply_tile<T, 1, Vectors>, multiply_tile<T, 2, Vectors>, multiply_tile<T, 3, Vectors>,
-    multiply_tile<T, 4, Vectors>, multiply_tile<T, 5, Vectors>, multiply_tile<T, 6, Vectors>};
-
 template <class T>
-void pack_panel(T* packed, Input<T> b) {
-  constexpr Index N = kPanelCols<T>;
-  if (b.cols == N && b.col_stride == 1) {
-    for (Index k = 0; k < b.rows; ++k) std::memcpy(packed + k * N, b.row(k), N * sizeof(T));
-    return;
-  }
-  if (b.cols < N) std::fill_n(packed, b.rows * N, T{0});
-  copy<T>({packed, b.rows, b.cols, N, 1}, b);
-}
-
-// Whether a panel sits as well in the cache where it is, or is read too seldom to repay a copy.
-template <class T>
-bool usable_in_place(Input<T> b, Index rows) {
-  if (b.col_stride != 1 || b.cols % kLanes<T> != 0) return false;
-  const std::size_t stride = b.row_stride * sizeof(T);
-  const bool aligned = (reinterpret_cast<std::uintptr_t>(b.data) | stride) % kVectorBytes == 0;
-  return rows <= 2 * kTileRows || (aligned && stride <= 1024 && stride % (4 * kCacheLine) != 0);
-}
-
-// Stores each tile's rows interleaved, where reading them in place would touch a page a step.
-template <class T>
-void pack_tiles(T* packed, Input<T> a) {
-  for (Index k = 0; k < a.cols; ++k) {
-    for (Index i = 0; i < a.rows; i += kTileRows) {
-      T* target = packed + i * a.cols + k * kTileRows;
-      if (i + kTileRows <= a.rows && a.row_stride == 1) {
-        std::memcpy(target, &a(i, k), kTileRows * sizeof(T));
-      } else {
-        for (Index r = i; r < std::min(i + kTileRows, a.rows); ++r) target[r - i] = a(r, k);
-      }
+void multiply_in_slices(View<T> c, Input<T> a, Input<T> b, Product how, Index slices, double work) {
+  Matrix<T> partial((slices - 1) * c.rows, c.cols);
+  const auto result_of = [&](Index s) {
+    return s == 0 ? c : partial.block((s - 1) * c.rows, 0, c.rows, c.cols);
+  };
+  const auto edge = [&](Index s) {
+    return std::min(a.cols, round_up(a.cols * s / slices, kPanelCols<T>));
+  };
+  parallel_for(slices, work, [&](Index begin, Index end) {
+    for (Index s = begin; s < end; ++s) {
+      const Index k = edge(s), depth = edge(s + 1) - k;
+      Product part = how;
+      part.accumulate = how.accumulate && s == 0;
+      multiply_share<T>(result_of(s), a.block(0, k, a.rows, depth), b.block(k, 0, depth, b.cols),
+                        part, {0, c.rows, 0, 1});
     }
-  }
-}
-
-// The part of c that one thread computes: some rows, and every `parts`-th panel of columns.
-struct Share {
-  Index top, bottom, part, parts;
-
-  // Dealt back and forth, so that the shares of a triangle are equal.
-  bool has_panel(Index panel) const {
-    const Index turn = parts == 1 ? 0 : panel % (2 * parts);
-    return turn == part || turn == 2 * parts - 1 - part;
-  }
-};
-
-template <class T>
-void multiply_share(View<T> c, Input<T> a, Input<T> b, Product how, Share share) {
-  constexpr Index N = kPanelCols<T>;
-  alignas(kCacheLine) T packed_b[kDepthBlock * N];
-  const bool pack_a = a.col_stride * sizeof(T) > 1024 && c.cols > 4 * N;
-  const Scratch<T> packed_a = pack_a ? Scratch<T>(kRowBlock<T> * kDepthBlock) : Scratch<T>();
-
-  for (Index top = share.top; top < share.bottom; top += kRowBlock<T>) {
-    const Index bottom = std::min(top + kRowBlock<T>, share.bottom);
-    for (Index k = 0; k < a.cols; k += kDepthBlock) {
-      const Index depth = std::min(kDepthBlock, a.cols - k);
-      if (pack_a) pack_tiles<T>(packed_a.data(), a.block(top, k, bottom - top, depth));
-      for (Index j = 0; j < (how.lower_only ? std::min(bottom, c.cols) : c.cols); j += N) {
-        if (!share.has_panel(j / N)) continue;
-        const Index cols = std::min(N, c.cols - j);
-        const Index begin = how.b == Shape::kLower ? std::clamp<Index>(j - k, 0, depth) : 0;
-        const Index end =
-            how.b == Shape::kUpper ? std::clamp<Index>(j + cols - k, 0, depth) : depth;
-        const Input<T> source = b.block(k, j, depth, cols);
-        Panel<T> panel{source.data,
-                       source.row_stride,
-                       pack_a ? 1 : a.row_stride,
-                       pack_a ? kTileRows : a.col_stride,
-                       c.row_stride,
-                       cols,
-                       static_cast<T>(how.alpha),
-                       how.accumulate || k > 0};
-        if (!usable_in_place<T>(source, bottom - top)) {
-          pack_panel<T>(packed_b + begin * N, source.block(begin, 0, end - begin, cols));
-          panel.b = packed_b;
-          panel.b_stride = N;
-        }
-
-        const auto* kernels = cols > kLanes<T> ? kTileKernels<T, 2> : kTileKernels<T, 1>;
-        const Index skipped = how.lower_only && j > top ? (j - top) / kTileRows * kTileRows : 0;
-        for (Index i = top + skipped; i < bottom; i += kTileRows) {
-          const Index rows = std::min<Index>(kTileRows, bottom - i);
-          const Index from = how.a == Shape::kUpper ? std::clamp(i - k, begin, end) : begin;
-          const Index to = how.a == Shape::kLower ? std::clamp(i + rows - k, begin, end) : end;
-          if (from >= to && panel.accumulate) continue;
-          const T* tile = pack_a ? packed_a.data() + (i - top) * depth : &a(i, k);
-          kernels[rows - 1](panel, &c(i, j), tile, from, to);
-        }
-      }
-    }
+  });
+  for (Index i = 0; i < c.rows; ++i) {
+    const Index cols = how.lower_only ? std::min(i + 1, c.cols) : c.cols;
+    for (Index s = 1; s < slices; ++s) add_scaled(c.row(i), T{1}, result_of(s).row(i), cols);
   }
 }
 
@@ -170,21 +51,30 @@ void multiply_share(View<T> c, Input<T> a, Input<T> b, Product how, Share share)
 template <class T>
 void gemm(View<T> c, Input<T> a, Input<T> b, Product how) {
   if (a.cols == 0 && !how.accumulate) return fill(c, 0);
-  const bool halved = how.lower_only || how.a != Shape::kFull || how.b != Shape::kFull;
-  const double work = static_cast<double>(c.rows) * c.cols * a.cols / (halved ? 2 : 1);
-  if (work < 2 * kWorkWorthThreads) return multiply_share<T>(c, a, b, how, {0, c.rows, 0, 1});
+  const bool triangular = how.a != Shape::kFull || how.b != Shape::kFull;
+  const double work =
+      static_cast<double>(c.rows) * c.cols * a.cols / (how.lower_only || triangular ? 2 : 1);
+  if (work < 2 * kWorkPerThread) return multiply_share<T>(c, a, b, how, {0, c.rows, 0, 1});
+  const Index slices = triangular ? 1 : slice_count(c.rows, c.cols, a.cols, work);
+  if (slices > 1) return multiply_in_slices<T>(c, a, b, how, slices, work);
 
   const bool by_rows = c.rows + kTileRows > c.cols && !how.lower_only && how.a == Shape::kFull;
-  const Index units = by_rows ? ceil_div(c.rows, kTileRows) : ceil_div(c.cols, kPanelCols<T>);
+  const bool by_columns = !how.lower_only && how.b == Shape::kFull;
+  const Index size = by_rows ? c.rows : c.cols, step = by_rows ? kTileRows : kPanelCols<T>;
+  const Index units = ceil_div(size, step);
   const Index parts =
-      std::min({units, Index{available_threads()}, static_cast<Index>(work / kWorkWorthThreads)});
+      std::min({units, Index{available_threads()}, static_cast<Index>(work / kWorkPerThread)});
+  const auto edge = [&](Index part) { return std::min(size, units * part / parts * step); };
   parallel_for(parts, work, [&](Index begin, Index end) {
-    const auto edge = [&](Index part) {
-      return std::min(c.rows, units * part / parts * kTileRows);
-    };
-    if (by_rows) return multiply_share<T>(c, a, b, how, {edge(begin), edge(end), 0, 1});
-    for (Index part = begin; part < end; ++part) {
-      multiply_share<T>(c, a, b, how, {0, c.rows, part, parts});
+    const Index from = edge(begin), count = edge(end) - from;
+    if (by_rows) {
+      multiply_share<T>(c, a, b, how, {from, from + count, 0, 1});
+    } else if (by_columns) {
+      multiply_share<T>(c.block(0, from, c.rows, count), a, b.block(0, from, b.rows, count), how,
+                        {0, c.rows, 0, 1});
+    } else {
+      for (Index part = begin; part < end; ++part)
+        multiply_share<T>(c, a, b, how, {0, c.rows, part, parts});
     }
   });
 }

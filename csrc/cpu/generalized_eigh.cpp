@@ -18,9 +18,7 @@ template <class T>
 bool solve(Input<T> a, Input<T> b, double reg, View<T> values, View<T> vectors) {
   const auto factors = factor(from_lower<T>(b), reg);
   if (!factors) return false;
-  Matrix<T> reduced =
-      symmetric_product<T>(factors->solve(from_lower<T>(a)), factors->lower.transposed(),
-                           Product{}.right(Shape::kUpper));
+  Matrix<T> reduced = factors->whiten(from_lower<T>(a));
   if (!all_finite<T>(reduced)) return false;
   const Eigenpairs<T> pairs = SymmetricEigen<T>(std::move(reduced)).pairs(0, a.rows);
   std::copy_n(pairs.values.data(), a.rows, values.data);
@@ -52,16 +50,20 @@ void generalized_eigh_backward(const T* grad_values, Input<T> grad_vectors, cons
   Matrix<T> left_b = scaled_columns<T>(vectors, weights_b.data());
 
   if (grad_vectors.data != nullptr) {
-    // Inside a tie the basis is arbitrary, so a loss that makes sense has no gradient there.
-    const T tie = 8 * kEpsilon<T> * std::max(std::abs(values[0]), std::abs(values[d - 1]));
     const Matrix<T> g = product<T>(vectors.transposed(), grad_vectors);
     const Matrix<T> mirrored = copy_of<T>(g.transposed());
+    // Inside a tie the basis is arbitrary, so a loss that makes sense has no torque there. Rounding
+    // splits ties, and leaves a torque of its own that must not be divided by such a gap.
+    const T largest = std::max(std::abs(values[0]), std::abs(values[d - 1]));
+    const T tied = 8 * kEpsilon<T> * largest, close = std::sqrt(kEpsilon<T>) * largest;
+    const T noise = 32 * kEpsilon<T> * largest_magnitude(g);
     Matrix<T> turn_a(d, d), turn_b(d, d);
     for (Index i = 0; i < d; ++i) {
       const T *row = g.row(i), *column = mirrored.row(i);
       for (Index j = 0; j < d; ++j) {
-        const T gap = values[j] - values[i];
-        const T turn = std::abs(gap) > tie ? (row[j] - column[j]) / (2 * gap) : 0;
+        const T gap = values[j] - values[i], torque = row[j] - column[j];
+        const T least_gap = std::abs(torque) <= noise ? close : tied;
+        const T turn = std::abs(gap) <= least_gap ? 0 : torque / (2 * gap);
         turn_a.row(i)[j] = turn;
         turn_b.row(i)[j] = -turn * (values[i] + values[j]) / 2 - (row[j] + column[j]) / 4;
       }

@@ -51,7 +51,8 @@ std::vector<Rotation> diagonalise(double* d, double* e, Index n) {
   Index steps_left = 60 * n;
   for (Index top = 0; top < n;) {
     Index bottom = top;
-    while (std::abs(e[bottom]) > kEpsilon<double> / 16) ++bottom;
+    // No shift can resolve a coupling below the rounding of its own diagonal.
+    while (std::abs(e[bottom]) > kEpsilon<double> * (std::abs(d[bottom]) + 1.0 / 64)) ++bottom;
     if (bottom == top) {
       ++top;
     } else if (--steps_left < 0) {

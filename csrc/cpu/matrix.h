@@ -74,6 +74,22 @@ bool all_finite(View<T> matrix) {
   return finite;
 }
 
+template <class T>
+T largest_magnitude(const Matrix<T>& matrix) {
+  Vec<T> peaks{};
+  for (Index i = 0; i < matrix.rows; ++i) {
+    Vec<T> row_peaks{};
+    for (Index j = 0; j < matrix.cols; j += kLanes<T>) {
+      const Vec<T> size = magnitude(load(matrix.row(i) + j));
+      row_peaks = size > row_peaks ? size : row_peaks;
+    }
+    peaks = row_peaks > peaks ? row_peaks : peaks;
+  }
+  T peak = 0;
+  for (int lane = 0; lane < kLanes<T>; ++lane) peak = std::max(peak, peaks[lane]);
+  return peak;
+}
+
 // A source of any strides.
 template <class T>
 void copy(View<T> target, Input<T> source);

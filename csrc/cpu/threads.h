@@ -13,7 +13,7 @@ int available_threads();
 void run_in_parallel(Index count, void (*body)(const void*, Index, Index), const void* context);
 
 // Waking the pool costs about as much as this many vectorised multiply-adds.
-inline constexpr double kWorkWorthThreads = 2e5;
+inline constexpr double kWorkWorthThreads = 5e5;
 
 // Calls body(begin, end) on disjoint ranges that cover [0, count), at most one for each thread.
 // `work` estimates the whole loop's multiply-adds. An exception in a body reaches the caller.

@@ -10,17 +10,7 @@ constexpr Index kBands = 8;
 // Scales the largest entry to about 1, exactly, so that no square overflows or vanishes.
 template <class T>
 double equilibrate(Matrix<T>& a) {
-  Vec<T> peaks{};
-  for (Index i = 0; i < a.rows; ++i) {
-    Vec<T> row_peaks{};
-    for (Index j = 0; j <= i; j += kLanes<T>) {
-      const Vec<T> size = magnitude(load(a.row(i) + j));
-      row_peaks = size > row_peaks ? size : row_peaks;
-    }
-    peaks = row_peaks > peaks ? row_peaks : peaks;
-  }
-  T peak = std::numeric_limits<T>::min();
-  for (int lane = 0; lane < kLanes<T>; ++lane) peak = std::max(peak, peaks[lane]);
+  const T peak = std::max(largest_magnitude(a), std::numeric_limits<T>::min());
   const T unit = std::ldexp(T{1}, std::ilogb(peak)), factor = 1 / unit;
   for (Index i = 0; i < a.rows; ++i) {
     for (Index j = 0; j <= i; j += kLanes<T>) store(a.row(i) + j, load(a.row(i) + j) * factor);
@@ -182,7 +172,7 @@ void HouseholderReduction<T>::apply(Matrix<T>& vectors) const {
   const double work = static_cast<double>(vectors.rows) * vectors.rows * vectors.cols;
   const Index width = vectors.padded_cols() / L;
   // Four vectors are a whole number of cache lines, which threads must not share.
-  parallel_for(ceil_div(width, 4), work, [&](Index begin, Index end) {
+  parallel_for(ceil_div(width, 4), work / 4, [&](Index begin, Index end) {
     for (Index strip = begin; strip < end; ++strip) {
       const auto kernel = kKernels[std::min<Index>(4, width - 4 * strip) - 1];
       kernel(reflectors_, vectors.data + 4 * strip * L, vectors.row_stride);

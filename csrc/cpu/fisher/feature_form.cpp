@@ -11,11 +11,6 @@ double trace_of_product(const Matrix<T>& x, const Matrix<T>& y) {
   return sum;
 }
 
-template <class T>
-Matrix<T> sandwich(Input<T> outer, Input<T> inner) {
-  return symmetric_product<T>(product<T>(outer, inner), outer);
-}
-
 }  // namespace
 
 template <class T>
@@ -26,7 +21,7 @@ std::optional<double> FeatureForm<T>::smooth_sum(Objective objective, double wei
     const auto factors = factor(std::move(within), reg_);
     if (!factors) return std::nullopt;
     const Matrix<T> inverse = factors->inverse();
-    if (gradients.wanted()) backward(inverse, sandwich<T>(inverse, between), weight, gradients);
+    if (gradients.wanted()) backward(inverse, factors->sandwich(between), weight, gradients);
     return trace_of_product(inverse, between);
   }
 
@@ -52,7 +47,7 @@ std::optional<double> FeatureForm<T>::smooth_sum(Objective objective, double wei
   // p + q is the inverse. Forming the smaller and subtracting it keeps both from cancelling.
   const bool p_is_smaller = 2 * sum > w_.cols;
   for (Index i = 0; i < within.rows; ++i) within(i, i) += static_cast<T>(reg_);
-  const Matrix<T> smaller = sandwich<T>(inverse, p_is_smaller ? within : between);
+  const Matrix<T> smaller = total_factors->sandwich(p_is_smaller ? within : between);
   add_scaled<T>(inverse, -1, smaller);
   backward(p_is_smaller ? smaller : inverse, p_is_smaller ? inverse : smaller, weight, gradients);
   return sum;

@@ -52,6 +52,8 @@ std::optional<double> RowSpanForm<T>::smooth_sum(Objective objective, double wei
     if (gradients.wanted()) backward(inverse, residual_, weight, gradients);
     return factors->log_determinant();
   }
+  // Squaring the inverse squares the growth of its errors.
+  if (std::is_same_v<T, float> && factors->inflation > 100) return std::nullopt;
   if (gradients.wanted()) backward(gram<T>(inverse), residual_, weight, gradients);
   return inverse.rows - trace<T>(inverse);
 }
