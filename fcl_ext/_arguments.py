@@ -62,11 +62,12 @@ def _check_alike(names: str, first: Tensor, second: Tensor) -> None:
             f"{names} must have the same shape, but got {list(first.shape)} and "
             f"{list(second.shape)}"
         )
-    if first.dtype != second.dtype or first.layout != second.layout:
+    if first.dtype != second.dtype:
         raise TypeError(
-            f"{names} must have the same type, but got {first.dtype} ({first.layout}) and "
-            f"{second.dtype} ({second.layout})"
+            f"{names} must have the same type, but got {first.dtype} and {second.dtype}"
         )
+    if second.layout != torch.strided:
+        raise TypeError(f"{names} must be dense tensors, but got {second.layout}")
     if first.device != second.device:
         raise ValueError(
             f"{names} must be on the same device, but got {first.device} and {second.device}"

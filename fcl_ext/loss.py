@@ -58,6 +58,8 @@ class FisherLoss(nn.Module):
                 f"FisherLoss needs two or more views, or embeddings and labels=, "
                 f"but got {len(views)} view(s) and {'no' if labels is None else 'the'} labels"
             )
+        if labels is None and views[-1].dim() == 1 and not views[-1].is_floating_point():
+            raise ValueError("FisherLoss takes labels by name, as in criterion(z, labels=y)")
         if self.gather_distributed and has_other_ranks():
             _check_batch(views, labels, least_rows=0)
             return self._loss(*gather_batch(views, labels))

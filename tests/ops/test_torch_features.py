@@ -1,0 +1,208 @@
+"""Every operator under the compiler, autocast, vmap and torch.func, on half types and strides."""
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+from views import assert_identical, assert_near, random_views, value_and_gradient
+
+from fcl_ext import reference
+
+NAMES = ["fisher_loss", "fisher_spectrum", "scatter", "class_scatter", "generalized_eigh"]
+
+every_operator = pytest.mark.parametrize("name", NAMES)
+
+
+def arguments_for(name, z1, z2):
+    if name == "class_scatter":
+        return z1 + z2, torch.arange(z1.shape[-2], device=z1.device) % 3
+    if name == "generalized_eigh":
+        square = z1.mT @ z1, z2.mT @ z2
+        return *((each + each.mT) / 2 for each in square), 0.5
+    return z1, z2
+
+
+def scalar_function(name, source=torch.ops.fcl):
+    """The operator as a number for each problem, in which every output counts."""
+
+    def function(z1, z2):
+        outputs = getattr(source, name)(*arguments_for(name, z1, z2))
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        return sum(output.sin().reshape(*z1.shape[:-2], -1).sum(-1) for output in outputs)
+
+    return function
+
+
+@every_operator
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_opcheck(device, name, dtype):
+    arguments = arguments_for(name, *random_views(2, 8, 3, dtype=dtype, device=device))
+    for argument in arguments[: 1 if name == "class_scatter" else 2]:
+        argument.requires_grad_()
+    results = torch.library.opcheck(getattr(torch.ops.fcl, name).default, arguments)
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def test_opcheck_of_the_private_operators(device):
+    z1, z2 = random_views(2, 8, 3, dtype=torch.bfloat16, device=device)
+    square, labels = z1.float().mT @ z1.float(), torch.arange(8, device=device) % 3
+    vector, full = square[:, 0], z1.float()
+    calls = [
+        ("_fisher_loss", z1, z2, 0.1, 1.0, 0, True, True, True),
+        ("_fisher_loss", z1, z2, 0.1, 1.0, 3, True, True, False),
+        ("_fisher_loss_backward", vector[:, 0], full, full, torch.bfloat16),
+        ("_fisher_spectrum", z1.mT, z2.mT, 0.1, True),
+        ("_fisher_spectrum_backward", vector, z1, z2, 0.1, True),
+        ("_scatter", z1, z2),
+        ("_scatter_backward", square, square, z1, z2),
+        ("_class_scatter", z1, labels, -1),
+        ("_class_scatter_backward", square, square, z1, labels, 3),
+        ("_generalized_eigh", square.half(), square.half(), 0.1),
+        ("_generalized_eigh_backward", vector, square.mT, vector, square.mT),
+    ]
+    for name, *arguments in calls:
+        operator = getattr(torch.ops.fcl, name).default
+        results = torch.library.opcheck(
+            operator, arguments, test_utils=("test_schema", "test_faketensor")
+        )
+        assert set(results.values()) == {"SUCCESS"}
+
+
+@every_operator
+def test_compiles_whole_with_dynamic_shapes(device, name):
+    torch.compiler.reset()
+    function = scalar_function(name)
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    for shape in [(9, 4), (5, 7)] if name == "fisher_spectrum" else [(9, 4), (12, 5)]:
+        views = random_views(*shape, device=device)
+        assert_near(value_and_gradient(compiled, views), value_and_gradient(function, views), 1e-12)
+
+
+@pytest.mark.large
+def test_compiles_with_inductor(device):
+    torch.compiler.reset()
+    views = random_views(9, 4, device=device)
+    compiled = torch.compile(lambda *z: torch.ops.fcl.fisher_loss(*z), fullgraph=True)
+    expected = value_and_gradient(torch.ops.fcl.fisher_loss, views)
+    assert_near(value_and_gradient(compiled, views), expected, 1e-12)
+
+
+@pytest.mark.parametrize("source", [torch.ops.fcl, reference], ids=["native", "reference"])
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@every_operator
+def test_half_types_are_computed_in_float32(device, name, dtype, autocast, source):
+    first, *others = arguments_for(name, *random_views(16, 4, dtype=dtype, device=device))
+
+    def solve(first, others):
+        first = first.detach().requires_grad_()
+        result = getattr(source, name)(first, *others)
+        result = result[0] if isinstance(result, tuple) else result
+        return result, first
+
+    with torch.autocast(device, dtype, enabled=autocast):
+        result, leaf = solve(first, others)
+    widened = [x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in others]
+    expected, wide_leaf = solve(first.float(), widened)
+    (result.sum() + expected.sum()).backward()
+    assert (result.dtype, leaf.grad.dtype) == (torch.float32, dtype)
+    assert_near(result, expected, 1e-6)
+    assert_near(leaf.grad, wide_leaf.grad, torch.finfo(dtype).eps)
+
+
+def test_autocast_accepts_mixed_types(device):
+    z1, z2 = random_views(16, 4, dtype=torch.bfloat16, device=device)
+    with torch.autocast(device, torch.bfloat16):
+        mixed = torch.ops.fcl.fisher_loss(z1, z2.float())
+    assert_identical(mixed, torch.ops.fcl.fisher_loss(z1.float(), z2.float()))
+
+
+def test_a_loss_scale_rescues_float16_gradients_that_would_underflow(device):
+    views = (1e4 * random_views(64, 4, device=device)).half()
+
+    def scaled(*z):
+        return 2.0**16 * torch.ops.fcl.fisher_loss(*z, normalize=True)
+
+    assert_near(value_and_gradient(scaled, views), value_and_gradient(scaled, views.float()), 1e-3)
+
+
+@pytest.mark.parametrize("name", NAMES[:3])
+@pytest.mark.parametrize("layout", ["transposed", "stepped", "expanded", "negated lazily"])
+def test_any_strides(device, name, layout):
+    base = random_views(3, 12, 10, device=device)
+    views = {
+        "transposed": base.permute(0, 3, 2, 1),
+        "stepped": base[:, :, 1::2, ::3],
+        "expanded": base[:, :1].expand(-1, 4, -1, -1),
+        "negated lazily": torch.complex(base, base).conj().imag,
+    }[layout]
+    function = scalar_function(name)
+    dense = views.resolve_neg().contiguous()
+    assert_near(value_and_gradient(function, views), value_and_gradient(function, dense), 1e-12)
+
+
+@every_operator
+@pytest.mark.parametrize("in_dims", [(1, 1), (1, None)], ids=str)
+def test_vmap(device, name, in_dims):
+    views = random_views(8, 3, 4, device=device)
+
+    def mapped(z1, z2):
+        return torch.vmap(scalar_function(name), in_dims)(z1, z2 if in_dims[1] else z2[:, 0])
+
+    def looped(z1, z2):
+        function = scalar_function(name)
+        return torch.stack([function(z1[:, i], z2[:, i if in_dims[1] else 0]) for i in range(3)])
+
+    assert_near(value_and_gradient(mapped, views), value_and_gradient(looped, views), 1e-10)
+
+
+def test_vmap_over_labels(device):
+    rows = random_views(8, 3, device=device)[0]
+    labels = torch.randint(3, (2, 8), device=device)
+    within, _ = torch.vmap(torch.ops.fcl.class_scatter, (None, 0))(rows, labels)
+    assert_near(list(within), [reference.class_scatter(rows, each)[0] for each in labels], 1e-12)
+
+
+@every_operator
+def test_reverse_mode_transforms(device, name):
+    views = random_views(2, 8, 3, device=device)
+    function = scalar_function(name)
+    _, expected = value_and_gradient(lambda *z: scalar_function(name, reference)(*z).sum(), views)
+    whole = torch.func.grad(lambda z: function(*z).sum())(views)
+    each = torch.vmap(torch.func.grad(lambda z: function(*z)), 1, 1)(views)
+    jacobian = torch.func.jacrev(lambda z: function(*z))(views)
+    assert_near([whole, each, jacobian.sum(0)], [expected] * 3, 1e-9)
+
+
+def dual_numbers(function, z):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(z, z))
+
+
+def double_backward(function, z):
+    (gradient,) = torch.autograd.grad(function(z.requires_grad_()), z, create_graph=True)
+    gradient.square().sum().backward()
+
+
+@every_operator
+@pytest.mark.parametrize(
+    "differentiate",
+    [
+        dual_numbers,
+        double_backward,
+        lambda function, z: torch.func.jvp(function, (z,), (z,)),
+        lambda function, z: torch.func.hessian(function)(z),
+        lambda function, z: torch.func.grad(lambda z: torch.func.grad(function)(z).sum())(z),
+    ],
+    ids=["dual numbers", "double backward", "jvp", "hessian", "grad of grad"],
+)
+def test_other_derivatives_raise(device, name, differentiate):
+    function = scalar_function(name)
+    with pytest.raises(NotImplementedError, match=f"fcl_ext.reference.{name} does"):
+        differentiate(lambda z: function(*z), random_views(8, 3, device=device))
+
+
+@every_operator
+def test_inference_mode(device, name):
+    views = random_views(8, 3, device=device)
+    with torch.inference_mode():
+        assert_near(scalar_function(name)(*views), scalar_function(name, reference)(*views), 1e-9)

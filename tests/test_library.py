@@ -1,0 +1,51 @@
+"""Loading the native library, in fresh interpreters."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fcl_ext
+
+PACKAGE = Path(fcl_ext.__file__).parent
+
+
+def run(*arguments, folder=PACKAGE.parent, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_importing_brings_nothing_heavy():
+    result = run("-c", "import sys, fcl_ext; print(*sys.modules)")
+    assert "fcl_ext.loss" in result.stdout.split()
+    heavy = {"sklearn", "scipy", "torchvision", "matplotlib", "pandas", "lightly", "torch._dynamo"}
+    assert not heavy & set(result.stdout.split())
+
+
+def test_a_missing_library_is_an_error(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "fcl_ext", ignore=shutil.ignore_patterns("libfcl*"))
+    result = run("-c", "import fcl_ext", folder=tmp_path)
+    assert "ImportError: fcl_ext has no native library" in result.stderr
+
+
+def test_an_unknown_instruction_set_is_an_error():
+    assert "but is 'mmx'" in run("-c", "import fcl_ext", FCL_EXT_ISA="mmx").stderr
+
+
+@pytest.mark.parametrize("isa", ["portable", "avx2"])
+def test_slower_instruction_sets_pass_the_numerical_tests(isa):
+    usable = isa in fcl_ext._build_info.supported_isas()
+    if isa == fcl_ext.build_info()["isa"] or not (usable and list(PACKAGE.glob(f"lib/*{isa}*"))):
+        pytest.skip(f"{isa} is in use already, or cannot be")
+    stems = ("fisher_loss", "generalized_eigh", "scatter", "degenerate_embeddings")
+    files = [Path(__file__).parent / "ops" / f"test_{stem}.py" for stem in stems]
+    result = run("-m", "pytest", "-q", *files, FCL_EXT_ISA=isa)
+    assert result.returncode == 0, result.stdout
