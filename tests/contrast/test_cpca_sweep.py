@@ -42,7 +42,7 @@ def assert_top_eigenpairs(a, b, alphas, k=1):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("d", [1, 2, 3, 8, 17, 100, 190, 260, 403])
+@pytest.mark.parametrize("d", [1, 2, 3, 8, 17, 100, 144, 145, 403])
 def test_top_vector(d, dtype, grid, device):
     a, b = (covariance(2 * d, d, dtype).to(device) for _ in range(2))
     assert_top_eigenpairs(a, b, grid if d <= 100 else grid[::4])

@@ -49,7 +49,7 @@ class Solver {
         // One more solve damps what rounding left along the far end of the spectrum.
         invert(x);
         normalise(x, d_);
-        return checked_value(x);
+        return checked_value(x, factor);
       }
       // The top is crowded, and a closer shift spreads it out.
       shift -= 1 / (ritz.value + ritz.residual);
@@ -62,7 +62,7 @@ class Solver {
  private:
   // How far rounding can move an eigenvalue, given entries of size about 1.
   double rounding(double value) const {
-    return 4 * kEpsilon<T> * (std::sqrt(d_) + std::abs(value));
+    return 4 * kEpsilon<T> * (std::sqrt(d_) + 2 * std::abs(value));
   }
 
   void multiply(const T* x) {
@@ -89,12 +89,21 @@ class Solver {
     return factor_in_place(factor);
   }
 
-  std::optional<double> checked_value(const T* x) {
+  // Frobenius's, within a factor of sqrt(2).
+  double norm(View<T> space) const {
+    pencil_.mix(space, mixture_.target, mixture_.background);
+    double squares = 0;
+    for (Index i = 0; i < d_; ++i) squares += dot(space.row(i), space.row(i), i + 1);
+    return std::sqrt(2 * squares);
+  }
+
+  std::optional<double> checked_value(const T* x, View<T> space) {
     multiply(x);
-    const T value = dot(x, product_.data(), d_);
+    const T value = dot(x, product_.data(), d_) / dot(x, x, d_);
     add_scaled(product_.data(), -value, x, d_);
     const double residual = std::sqrt(dot(product_.data(), product_.data(), d_));
-    if (!(residual <= rounding(value) / 2)) return std::nullopt;
+    // Correlated columns put the norm far above both the entries and the top eigenvalue.
+    if (!(residual <= rounding(value) || residual <= rounding(norm(space)))) return std::nullopt;
     return value * mixture_.unit;
   }
 

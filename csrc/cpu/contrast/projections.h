@@ -1,4 +1,4 @@
-// Statistics of rows projected on many axes. Rows go through in blocks, and no projection is kept.
+// Statistics of rows projected on many axes. Rows go through in blocks that stay in cache.
 // Each call adds to its result, so a table may come in any number of chunks.
 #pragma once
 
@@ -34,8 +34,8 @@ template <class T>
 void add_spreads(View<double> spreads, GroupedRows<T> table, Axes<T> axes,
                  const double* cluster_means);
 
-// So that a bin's number fits 32 bits.
-inline constexpr Index kMostBins = Index{1} << 29;
+// The limits of one call, within which bins' numbers and counts fit 32 bits.
+inline constexpr Index kMostBins = Index{1} << 29, kMostRows = Index{1} << 31;
 
 // Axis j has the bins [starts[j], starts[j + 1]), each widths[j] wide, from lows[j] on.
 struct Bins {

@@ -10,7 +10,7 @@ namespace fcl::cpu {
 namespace {
 
 // Where a vector of matrices has outgrown the cache, and the two solvers are equally fast.
-constexpr Index kMostRowsInLanes = 200;
+constexpr Index kMostRowsInLanes = 144;
 
 template <class T>
 void make_largest_positive(T* vector, Index size) {

@@ -59,7 +59,7 @@ void add_histograms(Tensor table, Tensor groups, OptionalTensor origin, Optional
                          array_of<const double>(widths, {axes.count}),
                          array_of<const Index>(starts, {axes.count + 1})};
     const Index* last = bins.starts + axes.count;
-    require(*bins.starts == 0 && *last <= cpu::kMostBins &&
+    require(*bins.starts == 0 && *last <= cpu::kMostBins && rows.rows.rows <= cpu::kMostRows &&
             std::adjacent_find(bins.starts, last + 1, std::greater_equal<>()) == last + 1);
     cpu::add_histograms(array_of<Index>(counts, {*last, 2}), rows, axes, bins);
   });
