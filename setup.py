@@ -40,6 +40,9 @@ class CMakeBuild(build_ext):
         self.cmake(*configure, *(f"-D{name}={value}" for name, value in options.items()))
         self.cmake("--build", self.build_temp)
         self.cmake("--install", self.build_temp)
+        if package != SOURCE / "fcl_ext":
+            # A Python started in this folder imports the source, so that must work too.
+            self.cmake("--install", self.build_temp, "--prefix", SOURCE / "fcl_ext")
 
     def cmake(self, *arguments: str | Path) -> None:
         # pip may be run from an environment that was never activated.

@@ -2,19 +2,12 @@
 
 #include <numeric>
 #include <stdexcept>
-#include <vector>
 
 namespace fcl::cpu {
-namespace {
-
-// Acts on rows `row` and `row + 1`.
-struct Rotation {
-  Index row;
-  double cosine, sine;
-};
 
 // One step with Wilkinson's shift on rows [top, bottom], where e[i] joins rows i and i + 1.
-void chase_bulge(double* d, double* e, Index top, Index bottom, std::vector<Rotation>& rotations) {
+void ImplicitQl::chase_bulge(double* e, Index top, Index bottom) {
+  double* d = values_.data();
   const double half_gap = (d[top + 1] - d[top]) / 2;
   const double radius = std::copysign(std::sqrt(half_gap * half_gap + e[top] * e[top]), half_gap);
   const double shift = d[top] - e[top] * e[top] / (half_gap + radius);
@@ -37,17 +30,20 @@ void chase_bulge(double* d, double* e, Index top, Index bottom, std::vector<Rota
     moved = sine * mixed;
     d[i + 1] = entry + moved;
     lead = cosine * mixed - coupling;
-    rotations.push_back({i, cosine, sine});
+    rotations_.push_back({i, cosine, sine});
   }
   d[top] -= moved;
   e[top] = lead;
   e[bottom] = 0;
 }
 
-// Leaves the eigenvalues in d, and returns the rotations whose product has the eigenvectors.
-std::vector<Rotation> diagonalise(double* d, double* e, Index n) {
-  std::vector<Rotation> rotations;
-  rotations.reserve(n * n);
+ImplicitQl::ImplicitQl(const Tridiagonal& matrix)
+    : values_(matrix.diagonal.data(), matrix.diagonal.data() + matrix.size), order_(matrix.size) {
+  const Index n = matrix.size;
+  const double* d = values_.data();
+  const Scratch<double> e(n);
+  *std::copy_n(matrix.coupling.data() + 1, n - 1, e.data()) = 0;
+  rotations_.reserve(2 * n * n);
   Index steps_left = 60 * n;
   for (Index top = 0; top < n;) {
     Index bottom = top;
@@ -58,33 +54,30 @@ std::vector<Rotation> diagonalise(double* d, double* e, Index n) {
     } else if (--steps_left < 0) {
       throw std::runtime_error("the QL iteration did not converge");
     } else {
-      chase_bulge(d, e, top, bottom, rotations);
+      chase_bulge(e.data(), top, bottom);
     }
   }
-  return rotations;
+  std::iota(order_.begin(), order_.end(), 0);
+  std::sort(order_.begin(), order_.end(),
+            [&](Index i, Index j) { return std::pair(d[i], i) < std::pair(d[j], j); });
 }
 
-}  // namespace
+Index ImplicitQl::count_below(double bound) const {
+  return std::count_if(values_.begin(), values_.end(), [&](double value) { return value < bound; });
+}
 
-Matrix<double> ql_vectors(const Tridiagonal& matrix, Index first, Index count) {
-  const Index n = matrix.size;
-  std::vector<double> d(matrix.diagonal.data(), matrix.diagonal.data() + n), e(n);
-  std::copy_n(matrix.coupling.data() + 1, n - 1, e.begin());
-  const std::vector<Rotation> rotations = diagonalise(d.data(), e.data(), n);
-  std::vector<Index> order(n);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](Index i, Index j) { return d[i] < d[j]; });
-
-  // Applied last to first, the rotations need only the columns that were asked for.
+// Applied last to first, the rotations need only the columns that were asked for.
+Matrix<double> ImplicitQl::vectors(Index first, Index count) const {
+  const auto n = static_cast<Index>(values_.size());
   Matrix<double> vectors(n, count);
   fill<double>(vectors, 0);
-  for (Index j = 0; j < count; ++j) vectors(order[first + j], j) = 1;
+  for (Index j = 0; j < count; ++j) vectors(order_[first + j], j) = 1;
   constexpr Index kStrip = 32;
-  const double work = 8.0 * rotations.size() * count;
+  const double work = 8.0 * rotations_.size() * count;
   parallel_for(ceil_div(count, kStrip), work, [&](Index begin, Index end) {
     for (Index left = begin * kStrip; left < end * kStrip; left += kStrip) {
       const Index right = std::min(left + kStrip, count);
-      for (auto next = rotations.rbegin(); next != rotations.rend(); ++next) {
+      for (auto next = rotations_.rbegin(); next != rotations_.rend(); ++next) {
         const auto [row, cosine, sine] = *next;
         double *upper = vectors.row(row), *lower = vectors.row(row + 1);
         for (Index j = left; j < right; j += kLanes<double>) {

@@ -1,12 +1,36 @@
-// Eigenvectors of a tridiagonal matrix by the implicit QL iteration. It is slower than twisted
-// factorisations, but its vectors are orthogonal however closely the eigenvalues tie.
+// The implicit QL iteration on a tridiagonal matrix. On all but small matrices it is slower than
+// bisection and twisted factorisations, but its vectors are orthogonal however closely values tie.
 #pragma once
+
+#include <vector>
 
 #include "cpu/tridiagonal.h"
 
 namespace fcl::cpu {
 
-// The unit eigenvectors first, first + 1, ... in ascending order of eigenvalue, in columns.
-Matrix<double> ql_vectors(const Tridiagonal& matrix, Index first, Index count);
+// Eigenvalues are numbered in ascending order.
+class ImplicitQl {
+ public:
+  explicit ImplicitQl(const Tridiagonal& matrix);
+
+  double value(Index index) const { return values_[order_[index]]; }
+  Index count_below(double bound) const;
+  // Unit eigenvectors first, first + 1, ... in columns.
+  Matrix<double> vectors(Index first, Index count) const;
+
+ private:
+  // Acts on rows `row` and `row + 1`.
+  struct Rotation {
+    Index row;
+    double cosine, sine;
+  };
+
+  void chase_bulge(double* coupling, Index top, Index bottom);
+
+  std::vector<double> values_;
+  std::vector<Index> order_;
+  // Their product has the eigenvectors.
+  std::vector<Rotation> rotations_;
+};
 
 }  // namespace fcl::cpu

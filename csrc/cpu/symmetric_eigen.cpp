@@ -1,7 +1,6 @@
 #include "cpu/symmetric_eigen.h"
 
 #include "cpu/cholesky.h"
-#include "cpu/implicit_ql.h"
 #include "cpu/twisted.h"
 
 namespace fcl::cpu {
@@ -10,18 +9,32 @@ namespace {
 // Beyond this overlap between neighbouring vectors, their eigenvalues count as tied.
 constexpr double kMostOverlap = 1e-3;
 
+constexpr Index kMostSolvedWhole = 16;
+
 }  // namespace
+
+template <class T>
+SymmetricEigen<T>::SymmetricEigen(Matrix<T> symmetric)
+    : reduction_(std::move(symmetric)), bisection_(reduction_.tridiagonal()) {
+  if (size() <= kMostSolvedWhole) solved_.emplace(reduction_.tridiagonal());
+}
 
 template <class T>
 Index SymmetricEigen<T>::count_below(double bound) const {
   if (reduction_.scale() == 0) return bound > 0 ? size() : 0;
-  return bisection_.count_below(bound / reduction_.scale());
+  bound /= reduction_.scale();
+  return solved_ ? solved_->count_below(bound) : bisection_.count_below(bound);
 }
 
 template <class T>
 Brackets SymmetricEigen<T>::bracket(Index first, Index count) const {
   Brackets brackets(first, count);
-  bisection_.narrow(brackets, kEpsilon<T> / 2);
+  if (solved_) {
+    for (Index i = 0; i < count; ++i)
+      brackets.low[i] = brackets.high[i] = solved_->value(first + i);
+  } else {
+    bisection_.narrow(brackets, kEpsilon<T> / 2);
+  }
   return brackets;
 }
 
@@ -41,14 +54,20 @@ Eigenpairs<T> SymmetricEigen<T>::pairs(Index first, Index count, bool with_vecto
     result.values[i] = static_cast<T>(floor * reduction_.scale());
   }
   if (with_vectors) {
-    result.vectors = tridiagonal_vectors(brackets);
+    result.vectors = Matrix<T>(size(), count);
+    if (solved_) {
+      convert<T, double>(result.vectors, solved_->vectors(first, count));
+    } else if (!separated_vectors(brackets, result.vectors)) {
+      convert<T, double>(result.vectors,
+                         ImplicitQl(reduction_.tridiagonal()).vectors(first, count));
+    }
     reduction_.apply(result.vectors);
   }
   return result;
 }
 
 template <class T>
-Matrix<T> SymmetricEigen<T>::tridiagonal_vectors(Brackets& brackets) const {
+bool SymmetricEigen<T>::separated_vectors(Brackets& brackets, Matrix<T>& vectors) const {
   const Index count = brackets.count;
   const auto gap = [&](Index i) {
     const double left = i > 0 ? brackets.low[i] - brackets.high[i - 1] : 1;
@@ -64,14 +83,13 @@ Matrix<T> SymmetricEigen<T>::tridiagonal_vectors(Brackets& brackets) const {
     overlap = std::max(overlap, (brackets.width(i) + 2 * kResolution) / gap(i));
   }
 
-  Matrix<T> vectors(size(), count);
-  if (overlap < kMostOverlap && twisted_vectors<T>(reduction_.tridiagonal(), brackets, vectors)) {
-    if (overlap <= 8 * kEpsilon<T>) return vectors;
-    // Mixing neighbours by their overlap adds no more to the residual than rounding did.
-    if (const auto factors = factor(gram<T>(vectors), 0)) return factors->whiten_rows(vectors);
-  }
-  convert<T, double>(vectors, ql_vectors(reduction_.tridiagonal(), brackets.first, count));
-  return vectors;
+  if (overlap > kMostOverlap) return false;
+  if (!twisted_vectors<T>(reduction_.tridiagonal(), brackets, vectors)) return false;
+  if (overlap <= 8 * kEpsilon<T>) return true;
+  // Mixing neighbours by their overlap adds no more to the residual than rounding did.
+  const auto factors = factor(gram<T>(vectors), 0);
+  if (factors) vectors = factors->whiten_rows(vectors);
+  return factors.has_value();
 }
 
 template <class T>

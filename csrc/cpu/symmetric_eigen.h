@@ -1,7 +1,10 @@
 // A symmetric eigensolver that, after one reduction, pays only for the eigenpairs asked of it.
 #pragma once
 
+#include <optional>
+
 #include "cpu/bisection.h"
+#include "cpu/implicit_ql.h"
 
 namespace fcl::cpu {
 
@@ -17,8 +20,7 @@ template <class T>
 class SymmetricEigen {
  public:
   // The matrix must be finite and hold both triangles.
-  explicit SymmetricEigen(Matrix<T> symmetric)
-      : reduction_(std::move(symmetric)), bisection_(reduction_.tridiagonal()) {}
+  explicit SymmetricEigen(Matrix<T> symmetric);
 
   Index size() const { return reduction_.tridiagonal().size; }
   Index count_below(double bound) const;
@@ -29,10 +31,13 @@ class SymmetricEigen {
 
  private:
   Brackets bracket(Index first, Index count) const;
-  Matrix<T> tridiagonal_vectors(Brackets& brackets) const;
+  // The tridiagonal matrix's eigenvectors, unless the eigenvalues are too close for that method.
+  bool separated_vectors(Brackets& brackets, Matrix<T>& vectors) const;
 
   HouseholderReduction<T> reduction_;
   Bisection bisection_;
+  // Set for a matrix so small that solving for everything is quickest.
+  std::optional<ImplicitQl> solved_;
 };
 
 // Makes each column's largest entry in magnitude positive.

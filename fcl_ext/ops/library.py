@@ -11,10 +11,7 @@ from torch import Tensor
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _CUDA_LIBRARY = _PACKAGE / "lib" / "libfcl_cuda.so"
-_REINSTALL = (
-    "Install it with `pip install .` and import it from outside the source folder, "
-    "or use `pip install -e .` to work inside."
-)
+_REINSTALL = "Build it with `pip install .` in the source folder."
 
 
 def _cpu_library(isa: str) -> Path:

@@ -1,0 +1,69 @@
+"""Is any shape, objective or operator slower than eager PyTorch? Forward and backward, float32.
+
+The shapes include both sides of each size at which the algorithm changes.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from embeddings import random_views
+from timing import RESULTS, machine, markdown_table, time_in_turn
+from torch import Tensor
+
+from fcl_ext import reference
+from fcl_ext._arguments import OBJECTIVES
+
+SHAPES = [
+    (4, 2),
+    (4096, 8, 4),
+    (16, 128),
+    (128, 192),
+    (128, 193),
+    (512, 384),
+    (512, 385),
+    (1024, 1024),
+    (65536, 32),
+    (256, 8192),
+]
+
+
+def step(function: Callable[..., Tensor | tuple[Tensor, ...]], *inputs: Tensor) -> None:
+    outputs = function(*inputs)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    leaves = [each for each in inputs if each.requires_grad]
+    torch.autograd.grad(sum(output.sum() for output in outputs), leaves)
+
+
+def compare(name: str, *inputs: Tensor, **options: object) -> dict[str, float]:
+    rivals = {
+        rival: partial(step, partial(getattr(source, name), **options), *inputs)
+        for rival, source in [("native", torch.ops.fcl), ("plain", reference)]
+    }
+    return time_in_turn(rivals, rounds=3, seconds_per_turn=0.02)
+
+
+def row(shape: tuple[int, ...]) -> list[str]:
+    z1, z2 = (view.clone().requires_grad_() for view in random_views(*shape))
+    times = [compare("fisher_loss", z1, z2, objective=objective) for objective in OBJECTIVES]
+    times.append(compare("fisher_spectrum", z1, z2))
+    if shape[-1] <= 1024:
+        within, between = (each.detach().requires_grad_() for each in reference.scatter(z1, z2))
+        times.append(compare("scatter", z1, z2))
+        times.append(compare("class_scatter", z1, torch.arange(shape[-2]) % 10))
+        times.append(compare("generalized_eigh", between, within, reg=1e-3))
+    ratios = [f"{each['plain'] / each['native']:.1f}×" for each in times]
+    cells = [" × ".join(map(str, shape)), f"{times[0]['native'] * 1e3:.2f}", *ratios]
+    print(*cells, flush=True)
+    return cells + [""] * (8 - len(times))
+
+
+def main() -> None:
+    operators = ["spectrum", "scatter", "class_scatter", "generalized_eigh"]
+    table = markdown_table(["shape", "margin, ms", *OBJECTIVES, *operators], map(row, SHAPES))
+    title = f"Speed-up over eager PyTorch, from `benchmarks/fisher_shapes.py`. {machine()}."
+    (RESULTS / "fisher_shapes.md").write_text(f"{title}\n\n{table}")
+
+
+if __name__ == "__main__":
+    main()
