@@ -17,6 +17,8 @@ from fcl_ext._arguments import OBJECTIVES
 SHAPES = [
     (4, 2),
     (4096, 8, 4),
+    (128, 16),
+    (128, 17),
     (16, 128),
     (128, 192),
     (128, 193),
