@@ -72,7 +72,7 @@ def _setting(default: Any, text: str, **rule: Any) -> Any:
 @dataclass(frozen=True)
 class Config:
     dataset: str = _setting(
-        "digits", f"the path of a folder of images, or one of {', '.join(DATASETS)} (in --data)"
+        "digits", f"the path of a folder of images, or one of {', '.join(DATASETS)}"
     )
     digits: int = _setting(4, "digits on each flower", choices=(0, 1, 4, 9, 16))
     random_bits: int = _setting(

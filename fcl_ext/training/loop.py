@@ -13,6 +13,8 @@ from fcl_ext.training.methods import Method
 from fcl_ext.training.world import World
 
 _RECORDS = 20
+_SETTINGS_ERRORS = (torch.linalg.LinAlgError, torch.OutOfMemoryError)
+_SINGULAR_SCATTER = "S_W + reg * I is singular"
 
 
 def learning_rate(config: Config, step: int, steps: int, per_epoch: int) -> float:
@@ -61,8 +63,11 @@ class Stage:
             rate = learning_rate(self.config, self.step, steps, per_epoch)
             try:
                 loss, z = self.update(views(self.step), rate)
-            except torch.linalg.LinAlgError as error:
-                raise ValueError(f"training failed at step {self.step + 1}: {error}") from error
+            except RuntimeError as error:
+                # Settings cause these failures. Any other is a fault, and keeps its traceback.
+                if isinstance(error, _SETTINGS_ERRORS) or _SINGULAR_SCATTER in str(error):
+                    raise ValueError(f"step {self.step + 1} failed: {error}") from error
+                raise
             if self.step == 1 or self.step * _RECORDS % steps < _RECORDS:
                 self._record(loss, z)
             yield

@@ -1,5 +1,6 @@
 """Trains an encoder from its settings, or goes on from its checkpoint."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -86,6 +87,9 @@ def _batch_size(config: Config, rows: int, world: World) -> int:
 
 
 def _progress(name: str, done: int, steps: int, world: World) -> tqdm:
+    # In a log file every refresh stays.
+    interval = 0.2 if sys.stderr.isatty() else 5
+    quiet = not world.leads or done == steps
     return tqdm(
-        desc=name, initial=done, total=steps, unit="step", mininterval=1, disable=not world.leads
+        desc=name, initial=done, total=steps, unit="step", mininterval=interval, disable=quiet
     )

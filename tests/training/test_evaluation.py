@@ -102,3 +102,11 @@ def test_embed_writes_exact_features_in_order_with_names_as_text(fcl, train, pho
     assert torch.equal(torch.tensor(written), expected)
     assert "--overwrite" in fcl(*command, fails=True)
     assert ".csv" in fcl("embed", tmp_path / "run", "--out", tmp_path / "z.npy", fails=True)
+
+
+def test_contrast_reads_what_embed_writes(fcl, train, photos, tmp_path):
+    train("--dataset", photos)
+    fcl("embed", tmp_path / "run", "--out", tmp_path / "z.csv")
+    printed = fcl("contrast", tmp_path / "z.csv", "--label", "label", "--out", tmp_path / "report")
+    assert "dark (10 rows" in printed
+    assert "light (10 rows" in printed

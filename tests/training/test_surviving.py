@@ -125,6 +125,14 @@ def test_diverged_weights_never_replace_a_checkpoint(fcl, photos, tmp_path):
     assert all(value.isfinite().all() for value in stored(tmp_path)["stages"][0]["method"].values())
 
 
+def test_a_singular_scatter_is_a_message(fcl, photos, tmp_path):
+    message = fcl(
+        "train", "--out", tmp_path, "--dataset", photos, "--device", "cpu", "--reg", 0, fails=True
+    )
+    assert "step 1 failed" in message
+    assert "reg=0" in message
+
+
 def test_foreign_damaged_and_newer_checkpoints_are_refused(train, photos, tmp_path):
     train("--dataset", photos)
     good, path = stored(tmp_path / "run"), tmp_path / "other.pt"
