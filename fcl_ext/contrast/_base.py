@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fcl_ext.contrast._inputs import Source
 from fcl_ext.ops.contrast.moments import check_finite
 from fcl_ext.ops.contrast.products import device_product
+from fcl_ext.ops.contrast.ranks import Ranks
 
 # A stored estimator is its parameters, arrays and numbers, in lists and dicts. Raise this when they
 # change, and convert the older states in __setstate__.
@@ -28,7 +29,7 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     def transform(self, X: Any) -> NDArray:
         """Projects rows, [n, d], on the components, after the fitted centring and scaling."""
         check_is_fitted(self)
-        source = Source(X, "X", least_rows=1)
+        source = Source(X, "X")
         self._check_columns(X, source, reset=False)
         mean = torch.tensor(self.mean_, dtype=source.dtype, device=source.device)
         weights = mean.new_tensor(self.components_ / self.scale_.astype(np.float64))
@@ -42,6 +43,11 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     def _check_columns(self, X: Any, source: Source, reset: bool) -> None:
         named = X if hasattr(X, "columns") else source.table
         validate_data(self, named, reset=reset, skip_check_array=True)
+
+    def _check_same_parameters(self, ranks: Ranks) -> None:
+        if ranks.size > 1:
+            parameters = self.get_params().items()
+            ranks.check_same(**{name: _comparable(value) for name, value in parameters})
 
     def _set_components(self, eigenvalues: NDArray, components: NDArray) -> None:
         self.eigenvalues_, self.components_ = eigenvalues, components
@@ -70,3 +76,7 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 f"reads formats up to {STATE_FORMAT}; upgrade fcl-ext"
             )
         super().__setstate__(state)
+
+
+def _comparable(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -11,11 +11,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext.contrast._base import ContrastiveTransformer
-from fcl_ext.contrast._inputs import Labels, Source, checked_alphas, grid
+from fcl_ext.contrast._inputs import Source, checked_alphas, grid
+from fcl_ext.contrast._labels import Labels
 from fcl_ext.ops.contrast.clusters import sweep_clusters, toward_cluster
 from fcl_ext.ops.contrast.covariances import check_scaling
 from fcl_ext.ops.contrast.operators import check_gamma
 from fcl_ext.ops.contrast.pencil import Pencil
+from fcl_ext.ops.contrast.ranks import Ranks
 from fcl_ext.ops.contrast.rows import Chunk, Table
 
 
@@ -68,28 +70,38 @@ class CCPCA(ContrastiveTransformer):
         self.scaling = scaling
         self.align_signs = align_signs
 
-    def fit(self, X: Any, y: Any, *, progress: Callable[[float], object] | None = None) -> "CCPCA":
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        distributed: bool = False,
+        progress: Callable[[float], object] | None = None,
+    ) -> "CCPCA":
         """Fits rows, [n, d], with labels, [n]. Label -1 is noise: in every rest, and no cluster.
 
-        ``progress`` is called with the share of the steps done, from 0 to 1.
+        With ``distributed``, every rank of ``torch.distributed`` passes its share of the rows and
+        gets the fit to all of them. ``progress`` is called with the share of the steps done.
         """
-        alphas = grid(self.alphas, largest=10)
-        self._check_parameters()
-        if y is None:
-            raise ValueError("CCPCA requires y to be passed, but the target y is None")
-        source = Source(X, "X", least_rows=3)
-        labels = Labels(y, source.rows)
-        by_hand = _alphas_by_hand(self.alpha, len(labels.classes))
+        ranks = Ranks.of(distributed)
+        with ranks.failing_together():
+            alphas = grid(self.alphas, largest=10)
+            self._check_parameters()
+            source = Source(X, "X")
+            labels = Labels(y, source.rows)
+        self._check_same_parameters(ranks)
+        count, classes = source.all_rows(3, ranks), labels.find_classes(ranks)
+        by_hand = _alphas_by_hand(self.alpha, len(classes))
 
         def chunks() -> Iterator[Chunk]:
             return (Chunk(rows, labels.groups(span)) for span, rows in source.read(source.dtype))
 
-        groups = len(labels.classes) + 1
-        table = Table(chunks, source.rows, source.features, groups, source.dtype, source.device)
+        groups = len(classes) + 1
+        table = Table(chunks, count, source.features, groups, source.dtype, source.device, ranks)
         found = sweep_clusters(table, alphas, self.gamma, self.scaling, progress)
 
         self._check_columns(X, source, reset=True)
-        self.classes_, self.class_counts_ = labels.classes, found.counts
+        self.classes_, self.class_counts_ = classes, found.counts
         self.mean_ = found.columns.mean.astype(found.values.dtype)
         self.scale_ = found.columns.scale.astype(found.values.dtype)
         self.path_alphas_, self.best_index_ = alphas, found.best

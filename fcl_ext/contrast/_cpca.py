@@ -16,6 +16,7 @@ from fcl_ext.contrast._base import ContrastiveTransformer
 from fcl_ext.contrast._inputs import Source, checked_alphas, grid
 from fcl_ext.ops.contrast.covariances import check_scaling, contrast_groups
 from fcl_ext.ops.contrast.pencil import Pencil
+from fcl_ext.ops.contrast.ranks import Ranks
 from fcl_ext.ops.contrast.rows import Chunk, Table, work_type
 
 
@@ -59,21 +60,31 @@ class CPCA(ContrastiveTransformer):
         self.alpha = alpha
         self.scaling = scaling
 
-    def fit(self, X: Any, y: Any = None, *, background: Any = None) -> "CPCA":
-        """Fits the target, [n, d], against a background, [m, d]. Without one, this is PCA."""
-        by_hand = _alpha_by_hand(self.alpha)
-        check_scaling(self.scaling)
-        sources = [Source(X, "X", least_rows=2)]
-        k, features = self.n_components, sources[0].features
-        if not isinstance(k, Integral) or not 1 <= k <= features:
-            raise ValueError(
-                f"n_components must be a whole number from 1 to n_features = {features}, "
-                f"but got {k!r}"
-            )
-        if background is not None:
-            sources.append(Source(background, "background", least_rows=2))
-            _check_same_columns(X, background, *sources)
-        columns, pencil = contrast_groups(_stacked(sources), self.scaling, int(k))
+    def fit(
+        self, X: Any, y: Any = None, *, background: Any = None, distributed: bool = False
+    ) -> "CPCA":
+        """Fits the target, [n, d], against a background, [m, d]. Without one, this is PCA.
+
+        With ``distributed``, every rank of ``torch.distributed`` passes its share of both sets'
+        rows and gets the fit to all of them.
+        """
+        ranks = Ranks.of(distributed)
+        with ranks.failing_together():
+            by_hand = _alpha_by_hand(self.alpha)
+            check_scaling(self.scaling)
+            sources = [Source(X, "X")]
+            k, features = self.n_components, sources[0].features
+            if not isinstance(k, Integral) or not 1 <= k <= features:
+                raise ValueError(
+                    f"n_components must be a whole number from 1 to n_features = {features}, "
+                    f"but got {k!r}"
+                )
+            if background is not None:
+                sources.append(Source(background, "background"))
+                _check_same_columns(*sources)
+        self._check_same_parameters(ranks)
+        ranks.check_same(having_a_background=background is not None)
+        columns, pencil = contrast_groups(_stacked(sources, ranks), self.scaling, int(k))
 
         self._check_columns(X, sources[0], reset=True)
         self.mean_ = columns.mean.astype(pencil.target.dtype)
@@ -134,13 +145,12 @@ def _alpha_by_hand(alpha: Any) -> float | None:
     return float(values[0])
 
 
-def _check_same_columns(X: Any, background: Any, first: Source, second: Source) -> None:
+def _check_same_columns(first: Source, second: Source) -> None:
     if first.features != second.features:
         raise ValueError(f"X has {first.features} columns, but background has {second.features}")
     if first.device != second.device:
         raise ValueError(f"X is on {first.device}, but background is on {second.device}")
-    names = (getattr(table, "columns", ()) for table in (X, background))
-    for column, (ours, theirs) in enumerate(zip(*names, strict=False)):
+    for column, (ours, theirs) in enumerate(zip(first.columns, second.columns, strict=False)):
         if ours != theirs:
             raise ValueError(
                 f"column {column} is {ours!r} in X but {theirs!r} in background; "
@@ -148,7 +158,8 @@ def _check_same_columns(X: Any, background: Any, first: Source, second: Source) 
             )
 
 
-def _stacked(sources: list[Source]) -> Table:
+def _stacked(sources: list[Source], ranks: Ranks) -> Table:
+    count = sum(source.all_rows(2, ranks) for source in sources)
     dtype = work_type(*(source.dtype for source in sources))
 
     def chunks() -> Iterator[Chunk]:
@@ -156,5 +167,4 @@ def _stacked(sources: list[Source]) -> Table:
             for _, rows in source.read(dtype):
                 yield Chunk(rows, torch.full((len(rows),), group, device="cpu"))
 
-    rows = sum(source.rows for source in sources)
-    return Table(chunks, rows, sources[0].features, 2, dtype, sources[0].device)
+    return Table(chunks, count, sources[0].features, 2, dtype, sources[0].device, ranks)

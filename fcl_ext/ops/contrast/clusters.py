@@ -48,16 +48,19 @@ def sweep_clusters(
     progress = progress or (lambda fraction: None)
     columns, counts, means, lazy_pencils = contrast_clusters(table, scaling)
     offsets = (means - columns.mean) / columns.scale
-    pencils: list[Pencil] = []
-    paths = []
-    for pencil, offset in zip(lazy_pencils, offsets, strict=True):
-        progress((1 + len(pencils)) / (2 + len(counts)))
+    dtype = table.numpy_type
+    values = np.zeros((len(counts), len(alphas)), dtype)
+    components = np.zeros((*values.shape, table.features), dtype)
+    pencils = []
+    for cluster, pencil in enumerate(lazy_pencils):
+        progress((1 + cluster) / (2 + len(counts)))
         pencils.append(pencil)
-        paths.append(toward_cluster(pencil, offset, alphas))
-    values, components = map(np.stack, zip(*paths, strict=True))
+        if cluster % table.ranks.size == table.ranks.own:
+            values[cluster], components[cluster] = toward_cluster(pencil, offsets[cluster], alphas)
+    table.ranks.reduce(values)
+    table.ranks.reduce(components)
     progress((1 + len(counts)) / (2 + len(counts)))
 
-    dtype = components.dtype
     origin = columns.mean.astype(dtype)
     weights = (components / columns.scale).astype(dtype)
     owners = np.repeat(np.arange(len(counts)), len(alphas))

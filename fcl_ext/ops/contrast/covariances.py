@@ -33,7 +33,7 @@ class Columns(NamedTuple):
     @classmethod
     def of(cls, mean: NDArray, variance: NDArray, scaling: str, table: Table) -> "Columns":
         # A deviation that the rows' type could not divide by counts as none.
-        varies = np.sqrt(variance) > np.finfo(_numpy_type(table)).tiny
+        varies = np.sqrt(variance) > np.finfo(table.numpy_type).tiny
         scale = np.sqrt(np.where(varies & (scaling != "none"), variance, 1))
         return cls(mean, variance, scale, varies)
 
@@ -66,8 +66,8 @@ def contrast_groups(table: Table, scaling: str, k: int) -> tuple[Columns, Pencil
     columns = _columns(target, scaling, table)
     own = _columns(background, scaling, table) if scaling == "separate" else columns
     return columns, Pencil(
-        _covariance(target, columns.scale, columns.varies, _numpy_type(table)),
-        _covariance(background, own.scale, columns.varies, _numpy_type(table)),
+        _covariance(target, columns.scale, columns.varies, table.numpy_type),
+        _covariance(background, own.scale, columns.varies, table.numpy_type),
         columns.varies,
     )
 
@@ -77,7 +77,7 @@ def contrast_clusters(table: Table, scaling: str) -> Clusters:
     if is_wide(table.rows * (2 if scaling == "separate" else 1), table.features):
         return _contrast_wide_clusters(table, scaling)
     *clusters, noise = group_moments(table)
-    whole, dtype = reduce(merge, clusters, noise), _numpy_type(table)
+    whole, dtype = reduce(merge, clusters, noise), table.numpy_type
     columns = _columns(whole, scaling, table)
     target = _covariance(whole, columns.scale, columns.varies, dtype)
 
@@ -88,10 +88,6 @@ def contrast_clusters(table: Table, scaling: str) -> Clusters:
     counts, means, _ = zip(*clusters, strict=True)
     pencils = map(pencil, leave_each_out(clusters, noise))
     return Clusters(columns, np.array(counts), np.stack(means), pencils)
-
-
-def _numpy_type(table: Table) -> np.dtype:
-    return np.dtype(f"f{table.dtype.itemsize}")
 
 
 def _columns(moments: Moments, scaling: str, table: Table) -> Columns:
@@ -108,7 +104,9 @@ def _covariance(moments: Moments, scale: NDArray, keep: NDArray, dtype: DTypeLik
 
 def _gather(table: Table) -> tuple[NDArray, NDArray]:
     """All rows and their groups: fewer numbers than one covariance matrix, in a wide table."""
-    chunks = [(rows.cpu().numpy(), groups.numpy()) for rows, groups in table.chunks()]
+    with table.ranks.failing_together():
+        own = [(rows.cpu().numpy(), groups.numpy()) for rows, groups in table.chunks()]
+    chunks = [chunk for share in table.ranks.gather(own) for chunk in share]
     rows, groups = map(np.concatenate, zip(*chunks, strict=True))
     return rows, groups
 
@@ -126,7 +124,8 @@ def _centre(rows: NDArray, scaling: str, table: Table) -> tuple[Columns, NDArray
 
 
 def _standardise(centred: NDArray, scale: NDArray, keep: NDArray, table: Table) -> NDArray:
-    return (centred / scale).astype(_numpy_type(table), copy=False).compress(keep, axis=1)
+    rows = np.divide(centred, scale, out=np.empty(centred.shape, table.numpy_type))
+    return rows if keep.all() else rows.compress(keep, axis=1)
 
 
 def _coordinate_covariance(coordinates: NDArray, table: Table) -> NDArray:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
 from fcl_ext.ops.contrast import products
+from fcl_ext.ops.contrast.ranks import Ranks
 from fcl_ext.ops.contrast.rows import Table
 
 
@@ -52,8 +53,11 @@ def group_moments(table: Table) -> list[Moments]:
     means = np.zeros((table.groups, table.features))
     scatters = np.zeros((table.groups, table.features, table.features))
     add = torch.ops.fcl._add_moments if products.is_native(table.device) else _add_on_device
-    for rows, groups in table.chunks():
-        add(rows, groups, from_numpy(counts), from_numpy(means), from_numpy(scatters))
+    with table.ranks.failing_together():
+        for rows, groups in table.chunks():
+            add(rows, groups, from_numpy(counts), from_numpy(means), from_numpy(scatters))
+    if table.ranks.size > 1:
+        counts, means = _merge_ranks(table.ranks, counts, means, scatters)
     check_finite(scatters.diagonal(axis1=1, axis2=2))
     return [Moments(*each) for each in zip(counts.tolist(), means, scatters, strict=True)]
 
@@ -66,6 +70,23 @@ def check_finite(squares: NDArray) -> None:
             f"column {columns[0]} (counting from 0) holds NaN, infinity or values too large to "
             "square; fill or drop them first"
         )
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _merge_ranks(
+    ranks: Ranks, counts: NDArray, means: NDArray, scatters: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Returns all ranks' counts and means, and sums the scatters about those means in place."""
+    all_counts, all_means = np.zeros_like(counts), np.zeros_like(means)
+    for their_counts, their_means in ranks.gather((counts, means)):
+        all_counts += their_counts
+        # A running mean, unlike a sum, keeps a constant column's value exactly.
+        all_means += (their_means - all_means) * (their_counts / all_counts.clip(1))[:, None]
+    for count, step, scatter in zip(counts, means - all_means, scatters, strict=True):
+        if count:
+            scatter += count * np.outer(step, step)
+        ranks.reduce(scatter)
+    return all_counts, all_means
 
 
 def _add_on_device(

@@ -14,9 +14,10 @@ from fcl_ext.ops.contrast.pencil import top_eigenpairs
 from fcl_ext.ops.contrast.rows import stacked, work_type
 from fcl_ext.ops.registration import LIBRARY
 
-# A job of fewer multiply-adds and rows runs as one native call, which cannot be interrupted.
+# One native call cannot be interrupted, and copies a table whose rows are not contiguous. So it
+# takes only jobs of at most this many multiply-adds and entries.
 _MOST_FUSED_WORK = 1e11
-_MOST_FUSED_ROWS = 1 << 20
+_MOST_FUSED_ENTRIES = 1 << 24
 
 
 def check_gamma(gamma: float) -> None:
@@ -95,7 +96,7 @@ def _fits_one_call(target: Tensor, rest: Tensor, alphas: Tensor, scaling: str) -
         products.is_native(target.device)
         and target.dtype == rest.dtype == work_type(target.dtype)
         and not is_wide(rows * (2 if scaling == "separate" else 1), d)
-        and rows <= _MOST_FUSED_ROWS
+        and rows * max(d, 16) <= _MOST_FUSED_ENTRIES
         and rows * (d + 32) * (d + 2 * q) + q * d**3 <= _MOST_FUSED_WORK
     )
 

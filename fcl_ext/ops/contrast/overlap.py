@@ -1,7 +1,7 @@
 """How far each cluster's projection overlaps the rest's, in two passes over the rows.
 
 The first pass finds the range and spread along every axis, which fix its bins; the second counts.
-Both reduce over chunks by minimum, maximum or sum, and nothing else passes between chunks.
+Both reduce by minimum, maximum or sum, and nothing else passes between chunks or ranks.
 """
 
 from collections.abc import Iterator
@@ -65,6 +65,8 @@ def _spreads(table: Table, axes: Axes, cluster_means: NDArray) -> NDArray:
     spreads[0], spreads[1] = np.inf, -np.inf
     for block in _blocks(table, axes):
         torch.ops.fcl._add_spreads(*block, from_numpy(cluster_means), from_numpy(spreads))
+    for part, operation in (spreads[0], "MIN"), (spreads[1], "MAX"), (spreads[2:], "SUM"):
+        table.ranks.reduce(part, operation)
     return spreads
 
 
@@ -73,6 +75,7 @@ def _overlaps(table: Table, axes: Axes, low: NDArray, widths: NDArray, bins: NDA
     counts = np.zeros((starts[-1], 2), np.int64)  # the rest's, and the cluster's
     for block in _blocks(table, axes):
         torch.ops.fcl._add_histograms(*block, *map(from_numpy, (low, widths, starts, counts)))
+    table.ranks.reduce(counts)
     return np.add.reduceat(counts.min(axis=1), starts[:-1])
 
 

@@ -17,7 +17,8 @@ def top_eigenpairs(
     target: Tensor, background: Tensor, alphas: Tensor, k: int
 ) -> tuple[Tensor, Tensor]:
     """``fcl::cpca_sweep`` on checked CPU tensors."""
-    step = max(2, int(_WORK_PER_CALL / len(target) ** 3))
+    # Small matrices run further from the processor's peak, and several vectors take a slower path.
+    step = max(2, int(_WORK_PER_CALL / (len(target) + 50) ** 3 / (1 if k == 1 else 4)))
     if len(alphas) <= step:
         return torch.ops.fcl._cpca_sweep(target, background, alphas, k)
     parts = [torch.ops.fcl._cpca_sweep(target, background, some, k) for some in alphas.split(step)]

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from fcl_ext.ops.contrast.ranks import Ranks
 
 # Bounds the copies made of a memory map, and the wait after Ctrl-C.
 CHUNK_BYTES = 32 << 20
@@ -16,14 +19,19 @@ class Chunk(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Rows in numbered groups. ``chunks()`` starts a new pass over them."""
+    """Rows in numbered groups. ``chunks()`` starts a new pass over this rank's share of them."""
 
     chunks: Callable[[], Iterable[Chunk]]
-    rows: int
+    rows: int  # on all ranks together
     features: int
     groups: int
     dtype: torch.dtype
     device: torch.device
+    ranks: Ranks = Ranks()
+
+    @property
+    def numpy_type(self) -> np.dtype:
+        return np.dtype(f"f{self.dtype.itemsize}")
 
 
 def chunk_ranges(rows: int, features: int, itemsize: int = 8) -> Iterator[slice]:
