@@ -87,7 +87,8 @@ def main() -> None:
 
     rivals = ["native", "eager", "compiled"]
     sections = [
-        f"From `benchmarks/fisher.py`. {machine()}. Ratios are to the faster of eager and compiled.\n",
+        f"From `benchmarks/fisher.py`. {machine()}.",
+        "Forward and backward in float32. Ratios are to the faster of eager and compiled.\n",
         "Milliseconds with `margin`:\n",
         markdown_table(["shape", "embeddings", *rivals, "speed-up"], speed),
         "The other objectives:\n",

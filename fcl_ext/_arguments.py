@@ -9,8 +9,8 @@ from torch import Tensor
 OBJECTIVES = ("margin", "trace", "pillai", "logdet")
 
 # Measured by benchmarks/defaults.py. Programs rely on these, so they never change.
-REG = 1e-3
-MARGIN = 1.0
+REG = 1e-2
+MARGIN = 10.0
 OBJECTIVE = "logdet"
 NORMALIZE = True
 

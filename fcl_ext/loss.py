@@ -11,14 +11,14 @@ from fcl_ext._objectives import spectrum_loss, unit_rows
 
 
 class FisherLoss(nn.Module):
-    """The Fisher contrastive loss, of "Fisher Contrastive Learning" (2024).
+    """The Fisher contrastive loss, of the paper "Fisher Contrastive Learning".
 
     It solves ``S_B u = v (S_W + reg I) u`` for the embeddings' between- and within-class scatter,
     where the views of one sample form a class, and rewards large eigenvalues v.
 
     Args:
         reg: The ridge added to the within-class scatter.
-        margin: With the ``"margin"`` objective, how far above the least eigenvalue one still counts.
+        margin: For that objective, how far above the least eigenvalue one still counts.
         objective: ``"logdet"``, ``"pillai"``, ``"trace"`` or ``"margin"``.
         normalize: Whether to scale each row to unit length first.
         average: Whether to divide by the number of eigenvalues used.

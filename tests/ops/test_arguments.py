@@ -47,9 +47,9 @@ def test_errors_say_what_was_received(operator, arguments, options, error, recei
         (
             fcl.fisher_loss,
             "z1 z2 reg margin objective normalize average",
-            [1e-3, 1.0, "logdet", True, True],
+            [1e-2, 10.0, "logdet", True, True],
         ),
-        (fcl.fisher_spectrum, "z1 z2 reg normalize", [1e-3, True]),
+        (fcl.fisher_spectrum, "z1 z2 reg normalize", [1e-2, True]),
         (fcl.scatter, "z1 z2", []),
         (fcl.class_scatter, "z labels num_classes", [None]),
         (fcl.generalized_eigh, "a b reg", [0.0]),
