@@ -13,9 +13,13 @@ from timing import RESULTS, machine, markdown_table, time_in_turn
 from torch import Tensor
 
 from fcl_ext import reference
-from fcl_ext._arguments import OBJECTIVES
+from fcl_ext._arguments import MARGIN, OBJECTIVES
 
 SHAPES = [(128, 32), (128, 128), (1024, 128), (64, 128, 32), (128, 2048)]
+
+# The default margin holds most eigenvalues, and a narrow one takes another route.
+MARGINS = [MARGIN, 1.0]
+SMOOTH = OBJECTIVES[1:]
 
 Step = Callable[[], object]
 
@@ -48,17 +52,21 @@ def peak_megabytes(step: Step) -> float:
         return thread.submit(measure).result()
 
 
-def steps_for(views: Tensor, objective: str, compiled: Callable[..., Tensor]) -> dict[str, Step]:
+def steps_for(views: Tensor, compiled: Callable[..., Tensor], **options: object) -> dict[str, Step]:
     losses = {
         "native": torch.ops.fcl.fisher_loss,
         "eager": reference.fisher_loss,
         "compiled": compiled,
     }
-    return {name: step_of(loss, views, objective=objective) for name, loss in losses.items()}
+    return {name: step_of(loss, views, **options) for name, loss in losses.items()}
 
 
 def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}"
+
+
+def speed_up(times: dict[str, float]) -> str:
+    return f"{min(times['eager'], times['compiled']) / times['native']:.1f}×"
 
 
 def main() -> None:
@@ -69,20 +77,22 @@ def main() -> None:
         compiled = torch.compile(reference.fisher_loss, fullgraph=True, dynamic=False)
         name = " × ".join(map(str, shape))
         for kind, views in [("random", random_views(*shape)), ("trained", trained_views(*shape))]:
-            times = [time_in_turn(steps_for(views, each, compiled), 5) for each in OBJECTIVES]
-            ratios = [f"{min(t['eager'], t['compiled']) / t['native']:.1f}×" for t in times]
-            speed.append([name, kind, *map(milliseconds, times[0].values()), ratios[0]])
-            cells = [
-                f"{milliseconds(t['native'])} ms, {r}" for t, r in zip(times, ratios, strict=True)
-            ]
-            others.append([name, kind, *cells[1:]])
-            print(*speed[-1], *cells[1:], flush=True)
-        steps = steps_for(views, "margin", compiled)
+            for margin in MARGINS:
+                times = time_in_turn(steps_for(views, compiled, objective="margin", margin=margin))
+                speed.append(
+                    [name, kind, f"{margin:g}", *map(milliseconds, times.values()), speed_up(times)]
+                )
+                print(*speed[-1], flush=True)
+            smooth = [time_in_turn(steps_for(views, compiled, objective=each)) for each in SMOOTH]
+            others.append(
+                [name, kind, *(f"{milliseconds(t['native'])} ms, {speed_up(t)}" for t in smooth)]
+            )
+        steps = steps_for(views, compiled, objective="margin", margin=MARGIN)
         memory.append([name, *(f"{peak_megabytes(step):.1f}" for step in steps.values())])
 
     square = step_of(reference.fisher_loss, views, objective="margin", row_span=False)
     seconds = time_in_turn({"square": square}, 3)["square"]
-    speed.append([name, "trained, d × d form", "", milliseconds(seconds), "", ""])
+    speed.append([name, "trained, d × d form", f"{MARGIN:g}", "", milliseconds(seconds), "", ""])
     memory.append([f"{name}, d × d form", "", f"{peak_megabytes(square):.1f}", ""])
 
     rivals = ["native", "eager", "compiled"]
@@ -90,9 +100,9 @@ def main() -> None:
         f"From `benchmarks/fisher.py`. {machine()}.",
         "Forward and backward in float32. Ratios are to the faster of eager and compiled.\n",
         "Milliseconds with `margin`:\n",
-        markdown_table(["shape", "embeddings", *rivals, "speed-up"], speed),
+        markdown_table(["shape", "embeddings", "margin", *rivals, "speed-up"], speed),
         "The other objectives:\n",
-        markdown_table(["shape", "embeddings", *OBJECTIVES[1:]], others),
+        markdown_table(["shape", "embeddings", *SMOOTH], others),
         "Peak megabytes with `margin`, gradients included:\n",
         markdown_table(["shape", *rivals], memory),
     ]

@@ -29,11 +29,13 @@ struct InverseFactor {
   Matrix<T> whiten(Input<T> x) const {
     return symmetric_product<T>(solve(x), lower.transposed(), Product{}.right(Shape::kUpper));
   }
-  // A^-1 x A^-1 for a symmetric x. Two products with the whole inverse would spread the errors of
-  // its large entries over the small ones.
-  Matrix<T> sandwich(Input<T> x) const {
-    return symmetric_product<T>(solve_transposed(whiten(x)), lower, Product{}.right(Shape::kLower));
+  // L^-T x L^-1 for a symmetric x.
+  Matrix<T> unwhiten(Input<T> x) const {
+    return symmetric_product<T>(solve_transposed(x), lower, Product{}.right(Shape::kLower));
   }
+  // A^-1 x A^-1. Two products with the whole inverse would spread the errors of its large entries
+  // over the small ones.
+  Matrix<T> sandwich(Input<T> x) const { return unwhiten(whiten(x)); }
   // x L^-T
   Matrix<T> whiten_rows(Input<T> x) const {
     return product<T>(x, lower.transposed(), Product{}.right(Shape::kUpper));

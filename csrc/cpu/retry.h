@@ -5,6 +5,10 @@
 
 namespace fcl::cpu {
 
+// The number type of an attempt, from one of its outputs.
+template <class AnyView>
+using ElementOf = std::remove_pointer_t<decltype(AnyView::data)>;
+
 // Solves a problem of two input matrices and two outputs, of which an unwanted one is empty.
 // `solve(first, second, out1, out2)` works in float32 or float64 and returns whether it succeeded.
 // Inputs that are not finite give NaN. Returns false if even float64 fails.

@@ -46,11 +46,16 @@ LARGE = [
 
 
 @pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize(
+    ("objective", "reg", "margin"),
+    [*((each, 1e-3, 1.0) for each in OBJECTIVES), ("margin", 1e-2, 10.0)],
+)
 @pytest.mark.parametrize("kind", ["random", "trained", "low rank"])
 @pytest.mark.parametrize(("n", "d"), [(32, 16), (12, 40), *LARGE])
-def test_error_is_within_three_times_plain_pytorch(device, n, d, kind, objective, normalize):
-    options = {"reg": 1e-3, "margin": 1.0, "objective": objective, "normalize": normalize}
+def test_error_is_within_three_times_plain_pytorch(
+    device, n, d, kind, objective, reg, margin, normalize
+):
+    options = {"reg": reg, "margin": margin, "objective": objective, "normalize": normalize}
     problems = [views.to(device) for views in samples(kind, n, d)]
     truths = [value_and_gradient(reference.fisher_loss, z.double(), **options) for z in problems]
     plain = rms_errors(reference.fisher_loss, problems, truths, **options, row_span=False)

@@ -58,6 +58,18 @@ def test_any_shape_and_options(
     assert_near(value_and_gradient(fisher_loss, views, *options), expected, 1e-8)
 
 
+@pytest.mark.parametrize("shape", [(40, 20), (20, 21), (21, 60)], ids=str)
+@pytest.mark.parametrize("inside", [1, 9, 13, 14, 18, 19])
+def test_any_number_of_eigenvalues_inside_the_margin(device, shape, inside):
+    views = random_views(*shape, device=device)
+    values = reference.fisher_spectrum(*views)
+    edge = values[inside - 1 : inside + 1].mean() + 1e-6
+    options = {"objective": "margin", "margin": (edge - values[0]).item()}
+    loss, gradient = value_and_gradient(fisher_loss, views, **options)
+    assert_near(loss, -values[:inside].mean(), 1e-8)
+    assert_near(gradient, value_and_gradient(reference.fisher_loss, views, **options)[1], 1e-8)
+
+
 @given(**sizes, objective=objectives)
 def test_invariances(device, n, d, seed, objective):
     views = random_views(n, d, device=device, seed=seed)

@@ -60,7 +60,7 @@ std::optional<Matrix<T>> FeatureForm<T>::reduce() {
   // Whitening S_B instead of its rows would leave noise of eps |S_B| / reg in null directions,
   // enough to pass for the least eigenvalue and capture the margin.
   whitened_ = within_->whiten_rows(b_);
-  return gram<T>(whitened_);
+  return if_finite(gram<T>(whitened_));
 }
 
 template <class T>
@@ -84,6 +84,20 @@ void FeatureForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes,
           for_p.transposed(), Product{}.times(2));
   gemm<T>(gradients.of_within(), project(w_, u).block(0, 0, n, k), for_q.transposed(),
           Product{}.times(-2));
+}
+
+template <class T>
+void FeatureForm<T>::backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight,
+                                      Gradients<T> gradients) const {
+  Matrix<T> p = within_->inverse();
+  if (pairs.vectors.cols > 0) {
+    const Product subtract = Product{}.times(-1).added();
+    const Matrix<T> u = within_->solve_transposed(pairs.vectors);
+    symmetric_gemm<T>(p, u, u.transposed(), subtract);
+    symmetric_gemm<T>(reduced, scaled_columns<T>(pairs.vectors, pairs.values.data()),
+                      pairs.vectors.transposed(), subtract);
+  }
+  backward(p, within_->unwhiten(reduced), weight, gradients);
 }
 
 template <class T>

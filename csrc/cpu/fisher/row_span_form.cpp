@@ -21,7 +21,7 @@ std::optional<Matrix<T>> RowSpanForm<T>::reduce() {
   if (!regress()) return std::nullopt;
   Matrix<T> reduced = gram<T>(coefficients_);
   symmetric_gemm<T>(reduced, residual_, residual_.transposed(), Product{}.times(1 / reg_).added());
-  return reduced;
+  return if_finite(std::move(reduced));
 }
 
 template <class T>
@@ -37,10 +37,7 @@ std::optional<double> RowSpanForm<T>::smooth_sum(Objective objective, double wei
     for (Index i = 0; i < coefficients_.rows; ++i) {
       sum += dot(coefficients_.row(i), coefficients_.row(i), coefficients_.cols);
     }
-    if (!gradients.wanted()) return sum;
-    fill(gradients.of_between(), 0);
-    add_scaled<T>(gradients.of_between(), static_cast<T>(weight), residual_);
-    gemm<T>(gradients.of_within(), coefficients_, residual_, Product{}.times(-weight));
+    if (gradients.wanted()) backward_of_trace(weight, gradients);
     return sum;
   }
 
@@ -68,6 +65,21 @@ void RowSpanForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes,
   } else {
     backward(symmetric_product<T>(left, right), residual_, 2 / reg_, gradients);
   }
+}
+
+template <class T>
+void RowSpanForm<T>::backward_of_rest(Matrix<T>, const Eigenpairs<T>& pairs, double weight,
+                                      Gradients<T> gradients) const {
+  if (pairs.vectors.cols == 0) return backward_of_trace(2 * weight / reg_, gradients);
+  Matrix<T> projector = gram<T>(pairs.vectors.transposed(), Product{}.times(-1));
+  for (Index i = 0; i < projector.rows; ++i) projector(i, i) += 1;
+  backward(projector, residual_, 2 * weight / reg_, gradients);
+}
+
+template <class T>
+void RowSpanForm<T>::backward_of_trace(double weight, Gradients<T> gradients) const {
+  gemm<T>(gradients.of_within(), coefficients_, residual_, Product{}.times(-weight));
+  scale_gradient<T>(static_cast<T>(weight), residual_, gradients.of_between());
 }
 
 template <class T>
