@@ -112,7 +112,7 @@ def test_a_cluster_of_one_row(wine):
     x, y = wine[0], np.where(np.arange(178) == 5, 0, -1)
     model = CCPCA().fit(x, y)
     assert model.transform(x)[5, 0] > 0
-    assert not model.path_variance_.round(20).any()
+    assert not model.path_variance_.any()
 
 
 def test_progress_rises_to_one_and_can_stop_a_fit(wine):

@@ -106,6 +106,16 @@ def test_a_projection_without_spread_is_never_chosen(dtype, route):
     assert (best, overlap[1], variance[1]) == (0, 30, 0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("copies", [1, 7])
+@pytest.mark.parametrize("d", [5, 150, 400])
+def test_a_cluster_of_equal_rows_has_no_variance_to_lose(d, copies, dtype, grid, route):
+    target, rest = cluster_and_rest(1, 200, d, dtype)
+    best, overlap, variance, _, _ = ccpca(target.expand(copies, d) + 50, rest + 50, grid[::8])
+    assert not variance.any()
+    assert best == overlap.argmin()
+
+
 def test_gamma_limits_the_choice(wine, grid):
     x, y = map(torch.tensor, wine)
     best, overlap, *_ = ccpca(x[y == 1], x[y != 1], grid, gamma=0)

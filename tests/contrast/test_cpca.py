@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
@@ -49,6 +50,24 @@ def test_a_wide_table_with_repeated_and_nearly_repeated_rows(dtype):
     tolerance = 32 * np.finfo(dtype).eps * np.linalg.norm(contrast, 2)
     assert_allclose(model.eigenvalues_, np.linalg.eigvalsh(contrast)[:-4:-1], 0, tolerance)
     assert_allclose(u @ contrast, model.eigenvalues_[:, None] * u, 0, tolerance)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("kind", ["normal", "ones", "sparse", "signs", "combinations"])
+@pytest.mark.parametrize("distinct", [1, 3, 20])
+def test_the_basis_of_dependent_rows(distinct, kind, dtype):
+    for d in [*range(42, 80), 400, 1000]:
+        normal = torch.randn(distinct, d, dtype=dtype)
+        rows = {"ones": normal**0, "sparse": normal > 2, "signs": normal.sign()}.get(kind, normal)
+        rows = rows.to(dtype)[torch.randint(distinct, (40,))]
+        if kind == "combinations":
+            rows = rows.cumsum(0)
+        basis = torch.ops.fcl._row_basis(rows, 2).double().numpy()
+        rows, tolerance = rows.double().numpy(), 32 * torch.finfo(dtype).eps
+        # NumPy's sums are pairwise; a matrix product of equal terms would err more than the basis.
+        gram, coordinates = ((each[:, None] * basis).sum(axis=2) for each in (basis, rows))
+        assert np.abs(gram - np.eye(42)).max() <= tolerance
+        assert np.linalg.norm(coordinates @ basis - rows) <= tolerance * np.linalg.norm(rows)
 
 
 @pytest.mark.parametrize("shape", [(80, 2, 9), (12, 2, 100)])

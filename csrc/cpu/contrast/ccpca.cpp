@@ -64,7 +64,7 @@ Standardised<T> standardise(Input<T> target, Input<T> rest, Scaling scaling) {
                         [&](Index i) { std::copy_n(rest_scatter.row(i), i + 1, scatter.row(i)); });
   std::copy_n(others.mean, d, whole.mean);
   count = rest_count;
-  add_moments<T>(whole, target);
+  add_moments<T>(whole, target, result.cluster_mean.data());
 
   const auto scale_for = [&](double variance) {
     return scaling != Scaling::kNone && varies<T>(variance) ? std::sqrt(variance) : 1;
@@ -75,8 +75,6 @@ Standardised<T> standardise(Input<T> target, Input<T> rest, Scaling scaling) {
                                   " (counting from 0) holds NaN, infinity or values too large to "
                                   "square; fill or drop them first");
     }
-    result.cluster_mean[j] =
-        whole.mean[j] + (whole.mean[j] - rest_mean[j]) * rest.rows / target.rows;
     result.variance[j] = scatter(j, j) / count;
     result.scale[j] = scale_for(result.variance[j]);
     rest_scale[j] = scaling == Scaling::kSeparate ? scale_for(rest_scatter(j, j) / rest_count)
@@ -144,7 +142,10 @@ std::vector<bool> measure(CcpcaPath<T> path, const Standardised<T>& table, Input
     const bool spread = has_spread[i] = variance > kNoSpread * kEpsilon<T> * terms[i] && range > 0;
     if (spread) widths[i] = scott * std::sqrt(variance);
     starts[i + 1] = starts[i] + 1 + (spread ? static_cast<Index>(range / widths[i]) : 0);
-    path.variance[i] = spread ? spreads(kClusterSquares, i) / target.rows / (range * range) : 0;
+    // Equal rows differ from their mean by rounding, which must not decide who is eligible.
+    const double squares = spreads(kClusterSquares, i), rounding = kNoSpread * kEpsilon<T>;
+    const bool cluster_varies = spread && squares > rounding * rounding * count * terms[i];
+    path.variance[i] = cluster_varies ? squares / target.rows / (range * range) : 0;
   }
 
   std::vector<Index> counts(2 * starts[q]);

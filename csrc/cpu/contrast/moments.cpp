@@ -97,13 +97,13 @@ bool left_range(Input<double> sums, const float* origin) {
 }
 
 template <class Work, class T>
-void add_members(Moments total, const Members<T>& members) {
+void add_members(Moments total, const Members<T>& members, double* own_mean = nullptr) {
   if (members.count == 0) return;
   const Index d = members.table.cols;
   const Scratch<Work> origin = origin_of<Work>(members);
   const Matrix<double> sums = sums_about(members, origin.data());
   if constexpr (std::is_same_v<Work, float>) {
-    if (left_range(sums, origin.data())) return add_members<double>(total, members);
+    if (left_range(sums, origin.data())) return add_members<double>(total, members, own_mean);
   }
 
   // Move the sums to their own mean, then merge as Chan, Golub and LeVeque do.
@@ -113,6 +113,7 @@ void add_members(Moments total, const Members<T>& members) {
   for (Index j = 0; j < d; ++j) {
     step[j] = (origin[j] - total.mean[j]) + first_order[j] / added;
     total.mean[j] += share * step[j];
+    if (own_mean) own_mean[j] = origin[j] + first_order[j] / added;
   }
   for_each_triangle_row(d, [&](Index i) {
     double* __restrict target = total.scatter.row(i);
@@ -127,8 +128,8 @@ void add_members(Moments total, const Members<T>& members) {
 }  // namespace
 
 template <class T>
-void add_moments(Moments total, Input<T> rows) {
-  add_members<T, T>(total, {rows, nullptr, rows.rows});
+void add_moments(Moments total, Input<T> rows, double* own_mean) {
+  add_members<T, T>(total, {rows, nullptr, rows.rows}, own_mean);
 }
 
 template <class T>
@@ -154,8 +155,8 @@ void add_group_moments(const Moments* totals, Index group_count, Input<T> rows,
   for (Index group = 0; group < group_count; ++group) add(group);
 }
 
-#define FCL_INSTANTIATE(T)                         \
-  template void add_moments<T>(Moments, Input<T>); \
+#define FCL_INSTANTIATE(T)                                  \
+  template void add_moments<T>(Moments, Input<T>, double*); \
   template void add_group_moments<T>(const Moments*, Index, Input<T>, const Index*);
 FCL_INSTANTIATE(float)
 FCL_INSTANTIATE(double)

@@ -12,9 +12,9 @@ struct Moments {
   View<double> scatter;
 };
 
-// Adds every row, and updates only the scatter's lower triangle.
+// Adds every row, and updates only the scatter's lower triangle. `own_mean` gets the rows' mean.
 template <class T>
-void add_moments(Moments total, Input<T> rows);
+void add_moments(Moments total, Input<T> rows, double* own_mean = nullptr);
 
 // Adds row i to totals[groups[i]], and keeps the scatters symmetric.
 template <class T>

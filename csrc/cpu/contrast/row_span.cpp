@@ -44,11 +44,16 @@ void row_basis(View<T> basis, Input<T> rows) {
   }
   for (Index top = 0; top < basis.rows; top += kBlockRows) {
     const View<T> block = basis.block(top, 0, std::min(kBlockRows, basis.rows - top), d);
-    for (bool settled = false; !settled;) {
+    bool settled = false;
+    for (int round = 0; !settled; ++round) {
       settled = true;
-      remove_span<T>(block, basis.block(0, 0, top, d));
+      // What rounding leaves of a repeated row can lie in the span again, every time. A second
+      // projection before it is scaled up shows that nothing is left.
+      const int passes = round < 2 ? 1 : 2;
+      for (int pass = 0; pass < passes; ++pass) remove_span<T>(block, basis.block(0, 0, top, d));
       for (Index i = 0; i < block.rows; ++i) {
-        orthogonalise<T>(block.row(i), block.block(0, 0, i, d));
+        for (int pass = 0; pass < passes; ++pass)
+          orthogonalise<T>(block.row(i), block.block(0, 0, i, d));
         const T kept = normalise(block.row(i), d);
         if (kept < T{0.7}) settled = false;
         if (kept < kEpsilon<T>) replace(block.row(i));

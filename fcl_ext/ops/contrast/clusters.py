@@ -14,9 +14,6 @@ from fcl_ext.ops.contrast.overlap import Axes, measure
 from fcl_ext.ops.contrast.pencil import Pencil
 from fcl_ext.ops.contrast.rows import Table
 
-# A projection's variance is rounding noise below this many ε of its terms' variances.
-NO_SPREAD = 16
-
 
 class ClusterSweep(NamedTuple):
     columns: Columns
@@ -71,7 +68,7 @@ def sweep_clusters(
         counts[owners],
         np.einsum("cqd,d->cq", weights, columns.mean - origin).ravel(),
         np.einsum("cqd,cd->cq", weights, means - origin).ravel(),
-        NO_SPREAD * np.finfo(dtype).eps * terms.ravel(),
+        terms.ravel(),
     )
     overlap, variance = overlap.reshape(values.shape), variance.reshape(values.shape)
     has_spread, variance = ~np.isnan(variance), np.nan_to_num(variance).astype(dtype)

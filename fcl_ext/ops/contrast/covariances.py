@@ -170,7 +170,7 @@ def _contrast_wide_clusters(table: Table, scaling: str) -> Clusters:
     rows, groups = _gather(table)
     columns, centred = _centre(rows, scaling, table)
     members = [groups == cluster for cluster in range(table.groups - 1)]
-    means = columns.mean + np.stack([centred[each].mean(axis=0) for each in members])
+    means = np.stack([_centre(rows[each], scaling, table)[0].mean for each in members])
     if scaling == "separate":
         pencils = (_contrast_rows(rows, rows[~each], scaling, 1, table)[1] for each in members)
     else:

@@ -15,6 +15,8 @@ from torch import Tensor, from_numpy
 from fcl_ext.ops.contrast import products
 from fcl_ext.ops.contrast.rows import CHUNK_BYTES, Table
 
+# A projection's variance is rounding noise below this many ε of its terms' variances.
+NO_SPREAD = 16
 # One far outlier narrows the bins to a number of order n^(5/6). Past this, axes take turns.
 MOST_BINS = 1 << 20
 _PRODUCTS_PER_CALL = 5e10
@@ -34,16 +36,19 @@ def measure(
     counts: NDArray,
     means: NDArray,
     cluster_means: NDArray,
-    least_variances: NDArray,
+    terms: NDArray,
 ) -> tuple[NDArray, NDArray]:
     """Each axis's overlap, and its cluster's variance once the projections span [0, 1].
 
     The arrays are per axis: its cluster's size, the mean projection of all rows and of the
-    cluster's, and the variance below which the axis has no spread. Its variance is then NaN.
+    cluster's, and the summed variances of a projection's terms. Without spread, variance is NaN.
     """
     low, high, squares, cluster_squares = _spreads(table, axes, cluster_means)
     variances = np.maximum(squares - table.rows * means**2, 0) / (table.rows - 1)
-    spread = np.flatnonzero((variances > least_variances) & (high > low))
+    rounding = NO_SPREAD * float(np.finfo(table.numpy_type).eps)
+    spread = np.flatnonzero((variances > rounding * terms) & (high > low))
+    # Equal rows differ from their mean by rounding, which must not decide who is eligible.
+    cluster_squares[cluster_squares <= rounding**2 * table.rows * terms] = 0
     widths = 3.5 * np.sqrt(variances[spread]) / np.cbrt(table.rows)
     ranges = (high - low)[spread]
     bins = (ranges / widths).astype(np.int64) + 1
