@@ -1,11 +1,7 @@
-"""Time and peak memory of the Fisher loss, forward and backward, against plain PyTorch."""
+"""The time of the Fisher loss, forward and backward, against plain PyTorch."""
 
 import argparse
-import ctypes
-import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import torch
 from embeddings import random_views, trained_views
@@ -34,24 +30,6 @@ def step_of(loss: Callable[..., Tensor], views: Tensor, **options: object) -> St
     return step
 
 
-def peak_megabytes(step: Step) -> float:
-    """The growth of resident memory, which unlike torch's counters sees native workspaces."""
-
-    def status(field: str) -> int:
-        return int(re.findall(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())[0])
-
-    def measure() -> float:
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-        before = status("VmRSS")
-        step()
-        return (status("VmHWM") - before) * 1024 / 1e6
-
-    # A new thread starts with no workspace kept from earlier calls.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(measure).result()
-
-
 def steps_for(views: Tensor, compiled: Callable[..., Tensor], **options: object) -> dict[str, Step]:
     losses = {
         "native": torch.ops.fcl.fisher_loss,
@@ -62,7 +40,7 @@ def steps_for(views: Tensor, compiled: Callable[..., Tensor], **options: object)
 
 
 def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g}"
+    return f"{seconds * 1e3:.{3 if seconds < 1 else 4}g}"
 
 
 def speed_up(times: dict[str, float]) -> str:
@@ -71,7 +49,7 @@ def speed_up(times: dict[str, float]) -> str:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    speed, others, memory = [], [], []
+    speed, others = [], []
     for shape in SHAPES:
         torch.compiler.reset()
         compiled = torch.compile(reference.fisher_loss, fullgraph=True, dynamic=False)
@@ -87,13 +65,10 @@ def main() -> None:
             others.append(
                 [name, kind, *(f"{milliseconds(t['native'])} ms, {speed_up(t)}" for t in smooth)]
             )
-        steps = steps_for(views, compiled, objective="margin", margin=MARGIN)
-        memory.append([name, *(f"{peak_megabytes(step):.1f}" for step in steps.values())])
 
     square = step_of(reference.fisher_loss, views, objective="margin", row_span=False)
     seconds = time_in_turn({"square": square}, 3)["square"]
     speed.append([name, "trained, d × d form", f"{MARGIN:g}", "", milliseconds(seconds), "", ""])
-    memory.append([f"{name}, d × d form", "", f"{peak_megabytes(square):.1f}", ""])
 
     rivals = ["native", "eager", "compiled"]
     sections = [
@@ -103,8 +78,6 @@ def main() -> None:
         markdown_table(["shape", "embeddings", "margin", *rivals, "speed-up"], speed),
         "The other objectives:\n",
         markdown_table(["shape", "embeddings", *SMOOTH], others),
-        "Peak megabytes with `margin`, gradients included:\n",
-        markdown_table(["shape", *rivals], memory),
     ]
     (RESULTS / "fisher.md").write_text("\n".join(sections))
 

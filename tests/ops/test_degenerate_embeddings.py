@@ -71,6 +71,15 @@ def test_null_directions_do_not_stop_training(device, objective, shape, case, no
     assert_near(actual, expected, 1e-8 if dtype == torch.float64 else 2e-2)
 
 
+@pytest.mark.parametrize("reg", [0.02, 0.002])
+def test_a_layer_norm_under_a_large_ridge(device, objective, reg):
+    views = random_views(100, 8, dtype=torch.float32, device=device)
+    views = torch.nn.functional.layer_norm(views, (8,))
+    options = (reg, 1e-3, objective, True)
+    expected = value_and_gradient(reference.fisher_loss, views.double(), *options)
+    assert_near(value_and_gradient(fisher_loss, views, *options), expected, 1e-3)
+
+
 def test_a_row_of_zeros_gets_no_gradient(device, objective):
     views = random_views(12, 5, device=device)
     views[0, 0] = views[1, 7] = 0

@@ -55,12 +55,15 @@ std::optional<double> FeatureForm<T>::smooth_sum(Objective objective, double wei
 
 template <class T>
 std::optional<Matrix<T>> FeatureForm<T>::reduce() {
-  within_ = factor(gram<T>(w_), reg_);
+  Matrix<T> within = gram<T>(w_);
+  T largest = 0;
+  for (Index j = 0; j < within.rows; ++j) largest = std::max(largest, within(j, j));
+  within_ = factor(std::move(within), reg_);
   if (!within_) return std::nullopt;
-  // Whitening S_B instead of its rows would leave noise of eps |S_B| / reg in null directions,
-  // enough to pass for the least eigenvalue and capture the margin.
-  whitened_ = within_->whiten_rows(b_);
-  return if_finite(gram<T>(whitened_));
+  // Whitening S_B is cheaper than whitening many rows, but leaves noise of eps |S_B| / reg in null
+  // directions. Unless the ridge is large, that can pass for the least eigenvalue.
+  if (b_.rows > 2 * b_.cols && largest <= 4 * reg_) return if_finite(within_->whiten(gram<T>(b_)));
+  return if_finite(gram<T>(within_->whiten_rows(b_)));
 }
 
 template <class T>
@@ -77,12 +80,10 @@ void FeatureForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes,
                     symmetric_product<T>(for_q, u.transposed()), 1, gradients);
   }
   // With few vectors it is cheaper never to form p and q. The padding spares a ragged edge.
-  const auto project = [&](Input<T> rows, const Matrix<T>& basis) {
-    return product<T>(rows, basis.block(0, 0, d, basis.padded_cols()));
-  };
-  gemm<T>(gradients.of_between(), project(whitened_, pairs.vectors).block(0, 0, n - 1, k),
-          for_p.transposed(), Product{}.times(2));
-  gemm<T>(gradients.of_within(), project(w_, u).block(0, 0, n, k), for_q.transposed(),
+  const Input<T> basis = u.block(0, 0, d, u.padded_cols());
+  gemm<T>(gradients.of_between(), product<T>(b_, basis).block(0, 0, n - 1, k), for_p.transposed(),
+          Product{}.times(2));
+  gemm<T>(gradients.of_within(), product<T>(w_, basis).block(0, 0, n, k), for_q.transposed(),
           Product{}.times(-2));
 }
 

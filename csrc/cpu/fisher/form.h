@@ -20,7 +20,7 @@ namespace fcl::cpu {
 //   backward_of_rest(reduced, pairs, weight, gradients): likewise, of weight times the sum of all
 //       eigenvalues but these.
 
-// The matrix is a sum of squares, so its diagonal shows any overflow or NaN.
+// The matrix is positive semidefinite, so its diagonal shows any overflow or NaN.
 template <class T>
 std::optional<Matrix<T>> if_finite(Matrix<T> reduced) {
   if (!std::isfinite(trace<T>(reduced))) return std::nullopt;
@@ -47,7 +47,6 @@ class FeatureForm {
   Input<T> w_, b_;
   double reg_;
   std::optional<InverseFactor<T>> within_;
-  Matrix<T> whitened_;
 };
 
 // Needs reg > 0. It takes O(n^2 d) time and O(n d) memory.
