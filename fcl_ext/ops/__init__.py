@@ -4,4 +4,4 @@ from fcl_ext.ops import library
 
 library.load()
 
-from fcl_ext.ops import contrast, eigh, fisher, scatter  # noqa: E402, F401
+from fcl_ext.ops import contrast, eigh, fisher, large, scatter  # noqa: E402, F401

@@ -1,0 +1,173 @@
+// The scatter matrices of two views or of labelled rows, and their gradients.
+#include <type_traits>
+
+#include "cuda/rows/class_means.cuh"
+#include "cuda/rows/gradient.cuh"
+#include "cuda/rows/moments.cuh"
+
+namespace fcl::cuda {
+namespace {
+
+template <typename T>
+struct Parts {
+  Sizes sizes;
+  Layout layout;
+  Split split;
+  T* data;
+
+  FCL_DEVICE Moments<T> of(int64_t problem) const {
+    return {data + problem * Moments<T>::elements(layout, split), split, layout};
+  }
+  FCL_DEVICE T scale() const { return 2 / T(sizes.rows); }
+};
+
+template <typename T, typename Source>
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    moments_kernel(Parts<T> parts, Source source, Sums sums) {
+  const Block<T> block(parts.layout);
+  const int count = parts.split.count;
+  for (int64_t item = blockIdx.x; item < parts.sizes.batch * count; item += gridDim.x) {
+    sum_moments(block, source, item / count, parts.of(item / count), item % count, sums);
+  }
+}
+
+// Each block totals one band of rows, so that many multiprocessors share the reading.
+constexpr int kBand = 16;
+
+template <typename T>
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    totals_kernel(Parts<T> parts, T* within, T* between) {
+  const Block<T> block(parts.layout);
+  const int order = block.order, bands = (block.size + kBand - 1) / kBand;
+  for (int64_t item = blockIdx.x; item < parts.sizes.batch * bands; item += gridDim.x) {
+    const int64_t problem = item / bands;
+    const int first = item % bands * kBand;
+    const Moments<T> moments = parts.of(problem);
+    const T scale = moments.load_mean(block) ? parts.scale() : T(NAN);
+    const auto write_mirrored = [&](T* all, int i, int j, const Tile<T>& tile) {
+      T* const out = all + problem * order * order;
+      for_each_entry([&](int r, int c) {
+        if (i + r >= order || j + c > i + r) return;
+        out[(i + r) * order + j + c] = out[(j + c) * order + i + r] = scale * tile[r][c];
+      });
+    };
+    for_each_tile_in<true>(first, least(first + kBand, block.size), block.size, [&](int i, int j) {
+      write_mirrored(within, i, j, moments.total_within(i, j));
+      write_mirrored(between, i, j, moments.total_between(block, i, j));
+    });
+    __syncthreads();
+  }
+}
+
+template <typename T>
+FCL_DEVICE Slopes<T> slopes_of(const Block<T>& block, T* all, int64_t problem) {
+  T* const own = all + 2 * problem * block.square();
+  return {block.matrix(own), block.matrix(own + block.square())};
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    slopes_kernel(Parts<T> parts, Input grad_within, Input grad_between, T* slopes) {
+  const Block<T> block(parts.layout);
+  for (int64_t item = blockIdx.x; item < 2 * parts.sizes.batch; item += gridDim.x) {
+    const Reader<T> grad(item % 2 == 0 ? grad_within : grad_between, item / 2);
+    const Matrix<T> out = block.matrix(slopes + item * block.square());
+    for_each_quad(block.size, block.size, [&](int i, int j) {
+      const int end = i < block.order ? block.order : 0;
+      Quad<T> entries = grad.four(i, j, end);
+      const Quad<T> mirrored = grad.transposed().four(i, j, end);
+      unrolled<4>([&](int c) { entries[c] = (entries[c] + mirrored[c]) * (parts.scale() / 2); });
+      store_quad(out[i] + j, entries);
+    });
+  }
+}
+
+template <typename T, typename Source>
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    gradient_kernel(Parts<T> parts, Layout layout, Split split, Source source, T* all_slopes,
+                    Output first, Output second) {
+  const Block<T> block(layout);
+  for (int64_t item = blockIdx.x; item < parts.sizes.batch * split.count; item += gridDim.x) {
+    const int64_t problem = item / split.count;
+    const Split::Range range = split[item % split.count];
+    const Slopes<T> slopes = slopes_of(block, all_slopes, problem);
+    parts.of(problem).load_mean(block);
+    if constexpr (std::is_same_v<Source, TwoViews>) {
+      write_view_gradients(block, source, problem, split.length, range, slopes, first, second);
+    } else {
+      write_class_gradients(block, source, problem, split.length, range, slopes, first);
+    }
+  }
+}
+
+template <typename T, typename Source>
+Parts<T> sum_parts(const Context& context, const Card& card, Sizes sizes, const Source& source,
+                   Sums sums) {
+  const Layout layout = Layout::fit<T>(card, sizes.columns, 0, 2);
+  const Split split = Split::into(card.multiprocessors / sizes.batch, sizes.rows);
+  const Parts<T> parts{sizes, layout, split,
+                       allocate<T>(context, sizes.batch * Moments<T>::elements(layout, split))};
+  launch(context, layout.grid<T>(card.blocks_for(sizes.batch * split.count, layout.threads)),
+         moments_kernel<T, Source>, parts, source, sums);
+  return parts;
+}
+
+template <typename T, typename Source>
+void forward(const Context& context, Sizes sizes, const Source& source, void* within,
+             void* between) {
+  const Card card = Card::current();
+  const Parts<T> parts = sum_parts<T>(context, card, sizes, source, Sums::kBoth);
+  const Layout& layout = parts.layout;
+  const int64_t bands = sizes.batch * divide_up(layout.size, kBand);
+  launch(context, layout.grid<T>(card.blocks_for(bands, layout.threads)), totals_kernel<T>, parts,
+         static_cast<T*>(within), static_cast<T*>(between));
+}
+
+template <typename T, typename Source>
+void backward(const Context& context, Sizes sizes, const Source& source, Input grad_within,
+              Input grad_between, Output first, Output second) {
+  const Card card = Card::current();
+  const Parts<T> parts = sum_parts<T>(context, card, sizes, source, Sums::kNeither);
+  const Layout layout = Layout::fit<T>(card, sizes.columns, 0, 4);
+  T* const slopes = allocate<T>(context, 2 * sizes.batch * layout.square());
+  launch(context, {card.blocks_for(2 * sizes.batch, layout.threads), layout.threads, 0},
+         slopes_kernel<T>, parts, grad_within, grad_between, slopes);
+  const Split split = gradient_split(card, sizes.batch, sizes.rows);
+  launch(context, layout.grid<T>(card.blocks_for(sizes.batch * split.count, layout.threads)),
+         gradient_kernel<T, Source>, parts, layout, split, source, slopes, first, second);
+}
+
+}  // namespace
+
+void scatter(const Context& context, Sizes sizes, Input z1, Input z2, void* within, void* between) {
+  in_compute_type(z1, [&](auto zero) {
+    forward<decltype(zero)>(context, sizes, TwoViews{z1, z2, false}, within, between);
+  });
+}
+
+void scatter_backward(const Context& context, Sizes sizes, Input grad_within, Input grad_between,
+                      Input z1, Input z2, Output g1, Output g2) {
+  in_compute_type(z1, [&](auto zero) {
+    backward<decltype(zero)>(context, sizes, TwoViews{z1, z2, false}, grad_within, grad_between, g1,
+                             g2);
+  });
+}
+
+void class_scatter(const Context& context, Sizes sizes, Input z, Labels labels, void* within,
+                   void* between) {
+  in_compute_type(z, [&](auto zero) {
+    using T = decltype(zero);
+    forward<T>(context, sizes, find_classes<T>(context, sizes, z, labels), within, between);
+  });
+}
+
+void class_scatter_backward(const Context& context, Sizes sizes, Input grad_within,
+                            Input grad_between, Input z, Labels labels, Output grad) {
+  in_compute_type(z, [&](auto zero) {
+    using T = decltype(zero);
+    backward<T>(context, sizes, find_classes<T>(context, sizes, z, labels), grad_within,
+                grad_between, grad, Output{});
+  });
+}
+
+}  // namespace fcl::cuda
