@@ -1,0 +1,42 @@
+"""Every operator as a function of two views, so that one test can run them all."""
+
+import torch
+from views import value_and_gradient
+
+
+def _pencil(z1, z2):
+    # In eighths, so that every device and type forms the same matrices.
+    z1, z2 = (z + ((8 * z).round() / 8 - z).detach() for z in (z1, z2))
+    square = z1[..., : z1.shape[-1], :]
+    return square + square.mT, z2.mT @ z2
+
+
+def _labels(z):
+    return torch.arange(z.shape[-2], device=z.device) * 5 % 7
+
+
+def _loss(objective):
+    return lambda ops, z1, z2, **form: ops.fisher_loss(z1, z2, 1e-3, 1.0, objective, True, **form)
+
+
+def _eigh(ops, z1, z2):
+    values, vectors = ops.generalized_eigh(*_pencil(z1, z2), 1.0)
+    return torch.cat([values[..., None, :], vectors], -2)
+
+
+FISHER = {
+    **{objective: _loss(objective) for objective in ("margin", "trace", "pillai", "logdet")},
+    "spectrum": lambda ops, z1, z2, **form: ops.fisher_spectrum(z1, z2, 1e-3, False, **form),
+}
+# These need at least as many rows as columns.
+OTHERS = {
+    "scatter": lambda ops, z1, z2: torch.stack(ops.scatter(z1, z2), -3),
+    "classes": lambda ops, z1, z2: torch.stack(ops.class_scatter(z1 + z2, _labels(z1), 7), -3),
+    "eigh": _eigh,
+}
+CALLS = FISHER | OTHERS
+
+
+def run(name, views, ops=torch.ops.fcl, **form):
+    """The result and the views' gradient."""
+    return value_and_gradient(lambda z1, z2: CALLS[name](ops, z1, z2, **form), views)

@@ -1,0 +1,80 @@
+"""Results depend neither on the order in which threads run nor on the size of the card."""
+
+import pytest
+import torch
+from operator_calls import CALLS, FISHER, run
+from simt.plugin import Order
+from views import assert_identical, assert_near, low_rank_views, random_views
+
+from fcl_ext import reference
+
+TALL_AND_WIDE = [*((name, 70, 21) for name in CALLS), *((name, 21, 70) for name in FISHER)]
+
+
+@pytest.mark.parametrize(("name", "n", "d"), TALL_AND_WIDE)
+def test_every_order_gives_the_same_bits(machine, name, n, d):
+    views, results = random_views(n, d, dtype=torch.float32), []
+    for order in (Order.FORWARD, Order.BACKWARD, Order.SHUFFLED):
+        machine.order = order
+        results.append(run(name, views))
+    assert_identical(results[1:], results[:-1])
+
+
+# Small cards stand in for large matrices: these keep none, one and two squares of this order in
+# shared memory, with panels of 4 to 32 rows.
+@pytest.mark.parametrize("kilobytes", [10, 15, 20])
+@pytest.mark.parametrize(("name", "n", "d"), TALL_AND_WIDE)
+def test_squares_that_leave_shared_memory(machine, name, n, d, kilobytes):
+    machine.shared_bytes = kilobytes << 10
+    views = random_views(2, n, d)
+    assert_near(run(name, views), run(name, views, reference), 1e-10)
+
+
+@pytest.mark.parametrize("kilobytes", [64, 99, 163], ids=["sm_75", "sm_86", "sm_80"])
+def test_the_papers_size_on_smaller_cards(machine, kilobytes):
+    machine.shared_bytes = kilobytes << 10
+    views = random_views(128, 128, dtype=torch.float32)
+    assert_near(run("logdet", views), run("logdet", views.double(), reference), 1e-5)
+
+
+def test_the_largest_order_fits_the_smallest_card(machine):
+    machine.shared_bytes = 64 << 10
+    views = random_views(256, 256)
+    assert_near(run("logdet", views), run("logdet", views, reference), 1e-10)
+
+
+def test_a_card_too_small_is_named(machine):
+    machine.shared_bytes = 1000
+    with pytest.raises(RuntimeError, match="only 1000 bytes of shared memory"):
+        run("logdet", random_views(20, 20))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_more_problems_than_blocks(machine, name):
+    machine.multiprocessors = 1
+    views = random_views(40, 7, 3)
+    assert_near(run(name, views), run(name, views, reference), 1e-10)
+
+
+def test_a_batch_that_goes_in_rounds(machine):
+    machine.multiprocessors = 1
+    views, before = random_views(110, 32, 32), machine.launches
+    losses = torch.ops.fcl.fisher_loss(*views)
+    assert machine.launches - before == 4
+    assert_near(losses, reference.fisher_loss(*views), 1e-10)
+
+
+@pytest.mark.parametrize("shape", [(9, 5), (5, 9)], ids=str)
+def test_more_retries_than_blocks(machine, shape):
+    machine.multiprocessors = 1
+    views = torch.stack([300 * low_rank_views(*shape, 2, seed=seed) for seed in range(40)], 1)
+    views = views.float()
+    assert_near(run("spectrum", views), run("spectrum", views.double()), 1e-7)
+
+
+@pytest.mark.parametrize("objective", ["margin", "trace", "pillai", "logdet"])
+@pytest.mark.parametrize(("shape", "launches"), [((3, 100, 8), 5), ((8, 100), 7)], ids=str)
+def test_launches_forward_and_backward(machine, objective, shape, launches):
+    before = machine.launches
+    run(objective, random_views(*shape, dtype=torch.bfloat16))
+    assert machine.launches - before == launches
