@@ -53,7 +53,10 @@ class Grid:
 def read_text(path: Path) -> Grid:
     require_memory(path.stat().st_size * _TEXT_GROWTH, "reading it", _ADVICE)
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    stream = io.StringIO(text.replace("\0", ""), newline=None)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"line {line} holds a NUL character; save the table as CSV in UTF-8")
+    stream = io.StringIO(text, newline=None)
     del text
     delimiter = _delimiter(list(itertools.islice(filter(str.strip, stream), 60)))
     stream.seek(0)

@@ -176,12 +176,12 @@ def _holds_units(row: list[str], numeric: list[int]) -> bool:
 def _is_footer(grid: Grid, first: int, last: int, numeric: list[int], width: int) -> bool:
     row = grid.row(last)
     filled = [cell for cell in row if cell]
-    if len(filled) == 1 and width > 1 and not looks_numeric(filled[0]):
-        return True
-    if len(row) < width:
-        return False
     above = np.arange(first, last)
     above = above[grid.widths[above] >= width]
+    if filled == row[:1] and width > 1 and not looks_numeric(row[0]):
+        return row[0] not in np.asarray(grid.column(0, above).text)  # a remark, not a lone label
+    if len(row) < width:
+        return False
     if _SUMMARY.fullmatch(folded(filled[0]).rstrip(":")) and row.index(filled[0]) < width:
         # A word that recurs in its column is a category's name.
         return filled[0] not in np.asarray(grid.column(row.index(filled[0]), above).text)

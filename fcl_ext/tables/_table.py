@@ -22,6 +22,7 @@ class Table:
     Attributes:
         values: [rows, features], finite. A .npy file that needed no change stays memory-mapped.
         features: The columns' names, in the file's order.
+        columns: All names in the file, also of the label and of what was left out.
         labels: Each row's index into `clusters`, or -1 for noise; None without a label column.
         clusters: The labels' names, sorted.
         positions: Each row's line (text files) or row (others) in the file, counted from 1.
@@ -31,6 +32,7 @@ class Table:
 
     values: np.ndarray
     features: list[str]
+    columns: list[str]
     labels: np.ndarray | None = None
     clusters: list[str] = field(default_factory=list)
     positions: np.ndarray
@@ -124,6 +126,7 @@ def _tabulate(
     return Table(
         values=values,
         features=[source.names[at] for at in kept],
+        columns=source.names,
         labels=codes,
         clusters=clusters,
         positions=positions,

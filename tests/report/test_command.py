@@ -80,6 +80,7 @@ def test_a_background_is_matched_by_column_name(tmp_path, save, contrast):
     model = CPCA().fit(target, background=background)
     np.testing.assert_allclose(report.contributions, model.contributions_, atol=1e-10)
     assert report.columns == ["cPC 1", "cPC 2"]
+    assert report.summary["notes"] == ["b.csv: Left out what the table lacks: 'more'."]
     assert report.summary["components"][0]["top_features"][0]["name"] == "c"
 
 
@@ -145,6 +146,8 @@ def test_only_the_largest_of_many_clusters_get_a_section(tmp_path, contrast, mon
         ("t.csv --background t.csv --gamma 0", "--gamma does not apply"),
         ("t.csv --background b.csv --label g", "b.csv has no numbers for 'd'"),
         ("t.csv --cluster kmeans --clusters 100", "at most half of the 120 rows"),
+        ("t.csv --cluster kmeans --clusters 4 --columns g", "only 3 rows differ"),
+        ("narrow.npy --background wide.npy", "wide.npy has 4 columns and the table 3"),
         ("t.csv --label g --out t.csv/report", "t.csv is a file"),
         ("contrast/contributions.csv --label g", "would replace"),
     ],
@@ -156,6 +159,8 @@ def test_a_failed_run_says_why_and_changes_nothing(
     monkeypatch.chdir(tmp_path)
     save(tmp_path / "t.csv", [*"abcd", "same", "g"], np.c_[values, np.ones(120)], labels)
     save(tmp_path / "b.csv", [*"abc", "same", "d"], values, ["text"] * 120)
+    np.save("narrow.npy", values[:, :3])
+    np.save("wide.npy", values)
     output.write_files(tmp_path / "contrast", {"report.html": "old", "contributions.csv": "old"})
     assert main(["contrast", *arguments.split()]) == 1
     assert message in capsys.readouterr().err

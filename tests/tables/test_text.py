@@ -158,6 +158,11 @@ def test_first_rows_full_of_gaps_are_data(read):
     assert table.values.tolist() == [[3, 4], [3, 4], [1, 2], [3, 4], [5, 6]]
 
 
+@pytest.mark.parametrize("content", ["a,g\n1,x\n3,y\n,y\n", "g,a\nx,1\ny,3\ny,\n"])
+def test_a_last_row_with_only_its_label_is_no_footnote(read, content):
+    assert read(content, label="g").values.tolist() == [[1], [3], [2]]
+
+
 def test_rows_that_only_resemble_totals_are_data(read):
     assert len(read("a,b,g\n1,2,Total\n3,1,Shell\n5,2,BP\n4,4,Total\n", label="g").values) == 4
     # Among small counts, a last row can equal the sums above it by chance.
@@ -212,6 +217,7 @@ def test_three_digits_after_a_mark(read, content, options, first_column):
         ("a,b,c\n1,2,3\n4,5,6\n7,8\n", "line 4 has 2 cells where the table has 3 columns"),
         ("a,b\n1,5,7\n2,5,8\n3,25,9\n9,1,1\n", "line 2 has 3 cells"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n7,8,y\n', "line 3 has a quote that is not closed"),
+        ("a,b\n1,2\n3,4\0\n", "line 3 holds a NUL character"),
         ("a,b\n", "no rows of data"),
         ("", "it is empty"),
         ("a,b\nx,y\nz,w\n", "no column of numbers"),

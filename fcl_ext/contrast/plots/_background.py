@@ -86,7 +86,7 @@ class BackgroundPlots:
             else:
                 axes.set_ylabel("cPC 2")
             _marks.draw_points(axes, points, codes)
-            title = f"α = {alpha:.3g}" + " (PCA)" * (alpha == 0) + ", chosen" * chosen
+            title = _marks.alpha_label(alpha) + " (PCA)" * (alpha == 0) + ", chosen" * chosen
             axes.set_title(
                 title, color=ACCENT if chosen else INK, weight="bold" if chosen else None
             )

@@ -96,7 +96,7 @@ class ClusterPlots:
         axes.text(1.18, 1.1, "overlap", ha="right", color=MUTED)
         for row, at in enumerate(steps):
             font: dict[str, Any] = {"va": "center", "color": MUTED}
-            text = f"α = {chosen if at is None else alphas[at]:.3g}"
+            text = _marks.alpha_label(chosen if at is None else alphas[at])
             if at == step:
                 font.update(color=ACCENT, weight="bold")
                 axes.axhspan(-row - 0.09, -row + 0.91, color="#fff1e6", lw=0, zorder=0)

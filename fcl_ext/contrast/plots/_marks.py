@@ -13,6 +13,10 @@ from fcl_ext.report.figures import ACCENT, NEUTRAL, Figure, category_colour, few
 _POINTS = 160
 
 
+def alpha_label(alpha: float) -> str:
+    return f"α = {alpha:.3g}" if alpha < 999 else f"α = {alpha:,.0f}"
+
+
 def _visible_range(inside: np.ndarray, outside: np.ndarray) -> tuple[float, float]:
     """Both groups without their far outliers, one of which would squeeze all else into a line."""
     ends = np.array([np.quantile(group, [0, 0.01, 0.99, 1]) for group in (inside, outside)])

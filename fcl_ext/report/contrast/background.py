@@ -17,10 +17,13 @@ def build(
     model: CPCA, target: Table, source: str, background: Table, background_source: str
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Fits `model`. Returns the summary, and each file's text by its name."""
+    if len(background.values) < 2:
+        raise ValueError(f"{background_source} has one row, and a background needs at least two")
     rows = len(target.values) + len(background.values)
     common.require_room((rows, len(target.features)), 2, 40, model.scaling)
     notes = [f"{source}: {note}" for note in target.notes + common.constant_column_notes(target)]
     notes += [f"{background_source}: {note}" for note in background.notes]
+    notes += _unmatched_notes(target, background, background_source)
     others = _in_order(background, target.features, background_source)
     model.fit(target.values, background=others)
 
@@ -73,6 +76,17 @@ def build(
         "summary.json": json_text(summary),
         "report.html": page,
     }
+
+
+def _unmatched_notes(target: Table, background: Table, source: str) -> list[str]:
+    index = NameIndex(target.columns)
+    extra = [name for name in background.columns if name not in index]
+    if extra and background.columns == [str(at) for at in range(len(background.columns))]:
+        raise ValueError(
+            f"{source} has {len(background.columns):,} columns and the table "
+            f"{len(target.columns):,}, with no names to match them by"
+        )
+    return [f"{source}: Left out what the table lacks: {listing(extra)}."] if extra else []
 
 
 def _in_order(background: Table, features: list[str], source: str) -> np.ndarray:

@@ -67,9 +67,9 @@ def _tsne_dbscan(points: np.ndarray, count: int | None, eps: float | None, seed:
     least, most = (count, count) if count else (2, rows if eps else _MOST_FOUND)
     usable = [radius for radius in radii if least <= found[radius] <= most]
     if not usable:
-        counts = ", ".join(map(str, sorted(set(found.values()))))
+        counts = " or ".join(map(str, sorted(set(found.values()))))
         raise ValueError(
-            f"DBSCAN finds {counts} clusters in the t-SNE map, not "
+            f"the number of clusters that DBSCAN finds in the t-SNE map is {counts}, not "
             f"{count or ('2 or more' if eps else f'2 to {most}')}; "
             "give another --clusters or --eps, or use --cluster kmeans"
         )
@@ -85,6 +85,8 @@ def _kmeans(points: np.ndarray, count: int | None, seed: int) -> Clustering:
     rows = len(points)
     if count and count > rows // 2:
         raise ValueError(f"--clusters can be at most half of the {rows:,} rows, got {count:,}")
+    if count and count > (distinct := len({row.tobytes() for row in points})):
+        raise ValueError(f"--clusters is {count:,}, but only {distinct:,} rows differ")
     if count is None:
         sample = np.random.default_rng(seed).permutation(rows)[: 5 * _SILHOUETTE_ROWS]
         subset = points[sample]

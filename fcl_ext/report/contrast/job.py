@@ -88,6 +88,7 @@ def _wine() -> Table:
     return Table(
         values=wine.data,
         features=list(wine.feature_names),
+        columns=list(wine.feature_names),
         labels=wine.target,
         clusters=[str(name) for name in wine.target_names],
         positions=np.arange(1, len(wine.data) + 1),
