@@ -55,7 +55,7 @@ if(FCL_CUDA STREQUAL "AUTO")
   check_language(CUDA)
   set(with_cuda ${CMAKE_CUDA_COMPILER})
 endif()
-if(with_cuda AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/csrc/cuda/CMakeLists.txt")
+if(with_cuda)
   add_subdirectory(csrc/cuda)
 endif()
 
