@@ -64,9 +64,9 @@ def main() -> None:
         bases["tiny-imagenet"]["encoder"] = "resnet50"
         transfers, tuner = TRANSFERS, Tuner(cells, {"epochs": 50})
     else:
-        bases = {"cifar10": {"dataset": args.cifar, "steps": 600, "probe_labels": 10_000}}
+        bases = {"cifar10": {"dataset": args.cifar, "steps": 300, "probe_labels": 10_000}}
         flowers = str(unpacked(cells.root, "flower_photos"))
-        transfers, tuner = (("cifar10", flowers),), Tuner(cells, {"steps": 120})
+        transfers, tuner = (("cifar10", flowers),), Tuner(cells, {"steps": 75})
 
     def settings(name: str, dataset: str) -> Settings:
         base = bases[dataset]
@@ -101,6 +101,10 @@ def main() -> None:
 
     page = Page("linear_and_transfer", "Linear evaluation and transfer", args, cells)
     page.text("Seed 0. In brackets: the paper's figure, for a ResNet after 600 epochs.")
+    if not args.full:
+        page.text(
+            f"Ours: the small encoder's 128 features after 300 steps on {Path(args.cifar).name}."
+        )
     header = ["method", *bases]
     accuracy = by_dataset("linear_accuracy", "{:.3f}", PAPER_LINEAR)
     page.table("Test accuracy (Table 2)", header, accuracy)

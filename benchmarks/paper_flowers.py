@@ -21,9 +21,9 @@ PAPER_ACCURACY = {
 def main() -> None:
     args = parser(__doc__).parse_args()
     cells = Cells(args)
-    base = {"preset": "paper-flowers"} | ({} if args.full else {"image_size": 48, "epochs": 12})
+    base = {"preset": "paper-flowers"} | ({} if args.full else {"image_size": 32, "epochs": 10})
     seeds = range(10 if args.full else 1)
-    tuner = Tuner(cells, {} if args.full else {"epochs": 4})
+    tuner = Tuner(cells, {} if args.full else {"epochs": 3})
 
     def settings(name: str, digits: int) -> Settings:
         if name == "untrained":
@@ -56,8 +56,12 @@ def main() -> None:
     page.figure(
         "Accuracy and effective rank against digits", curves("digits", grid, PAPER_ACCURACY)
     )
-    page.text(f"## Saliency with {PICTURED} digits (Figure 4)\n\nAbove each map: the prediction.")
-    page.figure("Saliency maps", saliency_figure(models, data, cells.device))
+    maps = args.out / f"{page.stem}_saliency.png"
+    saliency_figure(models, data, cells.device).savefig(maps, dpi=90)
+    page.text(
+        f"The script also draws the saliency maps with {PICTURED} digits (Figure 4), as "
+        f"`{maps.name}`. That picture shows the photographs, so the repository does not hold it."
+    )
     page.table("Tuning: validation accuracy", tuner.HEADER, tuner.rows)
     page.write()
 

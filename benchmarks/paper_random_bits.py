@@ -40,10 +40,10 @@ def main() -> None:
     args = parser(__doc__).parse_args()
     cells = Cells(args)
     base = {"preset": "paper-random-bits"} | ({} if args.full else {"probe_labels": 10_000})
-    epochs = 10 if args.full else 2
+    epochs = 10 if args.full else 1
     tuner = Tuner(cells, {} if args.full else {"steps": 300})
 
-    def runs(name: str, bits: int, epochs: int, seeds: int) -> list[Scores]:
+    def runs(name: str, bits: int, seeds: int) -> list[Scores]:
         settings = base | {"random_bits": bits, "epochs": epochs}
         if name == "untrained":
             return [cells.untrained(settings | {"seed": seed}) for seed in range(seeds)]
@@ -56,7 +56,7 @@ def main() -> None:
 
     names = (*METHODS, "untrained")
     order = sorted(BITS, key=lambda bits: bits not in HEADLINE)
-    measured = {(name, b): runs(name, b, epochs, seeds(b)) for b in order for name in names}
+    measured = {(name, b): runs(name, b, seeds(b)) for b in order for name in names}
     grid = {name: {bits: measured[name, bits] for bits in BITS} for name in names}
 
     def by_bits(score: str, digits: int) -> dict[str, list[str]]:
@@ -69,15 +69,9 @@ def main() -> None:
     )
     header = ["bits", *map(str, BITS)]
     accuracy = beside(by_bits("linear_accuracy", 3), PAPER_ACCURACY)
-    page.table(f"Test accuracy after {epochs} epochs (Table A.1, after 10)", header, accuracy)
+    page.table(f"Test accuracy after {epochs} epoch(s) (Table A.1, after 10)", header, accuracy)
     paper = {name: dict(zip(BITS, row, strict=True)) for name, row in PAPER_ACCURACY.items()}
     page.figure("Accuracy and effective rank against bits", curves("random bits", grid, paper))
-    if not args.full:
-        long = {
-            name: [spread(runs(name, 10, 10, 3))] for name in (PAPER_FCL, "SimCLR", "untrained")
-        }
-        last = {name: row[-1:] for name, row in PAPER_ACCURACY.items()}
-        page.table("Test accuracy after the paper's 10 epochs", ["bits", "10"], beside(long, last))
     page.table("Rank of the features (Table A.2)", header, beside(by_bits("rank", 0), PAPER_RANK))
     variances = list(grid["untrained"][10][0]["sensitivity_ratio"])
     ratios = {
