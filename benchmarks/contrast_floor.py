@@ -41,15 +41,16 @@ def problems(folder: Path) -> Iterator[tuple[str, Tensor, Tensor]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mnist", type=Path, help="the folder of MNIST's four .gz files")
-    folder = parser.parse_args().mnist
+    parser.add_argument("--compiled", action="store_true", help="add torch.compile, for minutes")
+    options = parser.parse_args()
     arithmetic, bandwidth = ceilings()
     table = []
-    for name, target, rest in problems(folder):
+    for name, target, rest in problems(options.mnist):
         rows = torch.cat([target, rest])
         n, d = rows.shape
         calls = {"ours": torch.ops.fcl.ccpca, "eager": _reference.ccpca}
         # With many columns the time is torch.linalg.eigh's, which compiling leaves as it is.
-        if name == "uniform" and d <= 100:
+        if options.compiled and name == "uniform" and d <= 100:
             calls["compiled"] = torch.compile(_reference.ccpca, dynamic=False)
         rivals = {rival: partial(call, target, rest, ALPHAS) for rival, call in calls.items()}
         seconds = time_in_turn(rivals, rounds=9 if d <= 100 else 1)
@@ -64,10 +65,11 @@ def main() -> None:
         table.append([name, f"{n:,} × {d:,}", *times, f"{ours / floor:.1f}×", *ratios])
         print(*table[-1], flush=True)
 
+    flag = " --compiled" if options.compiled else ""
     header = ["data", "n × d", "ms", "floor, ms", "over floor", "against eager", "against compiled"]
     (RESULTS / "contrast_floor.md").write_text(
         "# A ccPCA sweep against PyTorch and the hardware\n\n"
-        f"`python benchmarks/contrast_floor.py MNIST_FOLDER`; {machine()}.\n"
+        f"`python benchmarks/contrast_floor.py MNIST_FOLDER{flag}`; {machine()}.\n"
         "Float32 and 40 values of α; on MNIST the cluster is the digit 3. The floor is the longer\n"
         f"of nd²/2 + 40 (2nd + d³/6) multiply-adds at {arithmetic / 1e9:.0f} billion a second and "
         f"three reads of the rows\nat {bandwidth / 1e9:.0f} GB/s, both measured with torch. It "
