@@ -55,8 +55,8 @@ def differentiable(
     the leading inputs. The gradient of an output that was not used is None.
     """
 
-    def save(ctx: Any, inputs: tuple[Any, ...], outputs: Any) -> None:
-        ctx.save_for_backward(*inputs[:2], *(outputs[save_outputs] if save_outputs else ()))
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs[:2], *(output[save_outputs] if save_outputs else ()))
         ctx.options = inputs[2:]
         ctx.set_materialize_grads(False)
 
@@ -72,7 +72,7 @@ def differentiable(
         def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
             arguments = (*grads, *ctx.saved_tensors, *ctx.options)
             if all(grad is None for grad in grads):
-                results = ()
+                results: tuple[Tensor, ...] = ()
             elif torch.is_grad_enabled() or _under_torch_func() or forward_ad._current_level >= 0:
                 results = _FinalDerivative.apply(name, native_backward, *arguments)
             else:

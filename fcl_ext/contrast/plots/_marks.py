@@ -20,7 +20,8 @@ def alpha_label(alpha: float) -> str:
 def _visible_range(inside: np.ndarray, outside: np.ndarray) -> tuple[float, float]:
     """Both groups without their far outliers, one of which would squeeze all else into a line."""
     ends = np.array([np.quantile(group, [0, 0.01, 0.99, 1]) for group in (inside, outside)])
-    least, low, high, most = *ends.min(axis=0)[:2], *ends.max(axis=0)[2:]
+    least, low = map(float, ends[:, :2].min(axis=0))
+    high, most = map(float, ends[:, 2:].max(axis=0))
     if high > low:
         least, most = max(least, low - (high - low) / 4), min(most, high + (high - low) / 4)
     if most - least <= 1e-12 * abs(most):
@@ -92,7 +93,8 @@ def draw_points(axes: Axes, points: np.ndarray, codes: np.ndarray) -> None:
     order = np.random.default_rng(0).permutation(len(codes))
     order = order[np.argsort(codes[order] >= 0, kind="stable")]
     palette = np.array([*map(category_colour, range(codes.max() + 1)), to_rgba("#cbd1d9")])
-    axes.scatter(*points[order].T, size, palette[codes[order]], lw=0, alpha=0.85, rasterized=True)
+    x, y = points[order].T
+    axes.scatter(x, y, size, palette[codes[order]], lw=0, alpha=0.85, rasterized=True)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(True)
 
@@ -103,7 +105,7 @@ def cluster_map(points: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> 
     draw_points(axes, points, codes)
     for code, name in enumerate(names):
         members = points[codes == code]
-        middle = members[np.linalg.norm(members - members.mean(axis=0), axis=1).argmin()]
+        x, y = members[np.linalg.norm(members - members.mean(axis=0), axis=1).argmin()]
         tag = {"boxstyle": "round", "fc": "w", "ec": category_colour(code), "alpha": 0.9}
-        axes.text(*middle, shorten(name), ha="center", va="center", weight="bold", bbox=tag)
+        axes.text(x, y, shorten(name), ha="center", va="center", weight="bold", bbox=tag)
     return figure
