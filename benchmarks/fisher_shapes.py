@@ -61,6 +61,7 @@ def row(shape: tuple[int, ...]) -> list[str]:
 
 
 def main() -> None:
+    row(SHAPES[0])  # The first calls load libraries for longer than one turn lasts.
     operators = ["spectrum", "scatter", "class_scatter", "generalized_eigh"]
     table = markdown_table(["shape", "margin, ms", *OBJECTIVES, *operators], map(row, SHAPES))
     title = f"Speed-up over eager PyTorch, from `benchmarks/fisher_shapes.py`. {machine()}."
