@@ -20,7 +20,7 @@ def rms_errors(result, truth):
 
 
 def assert_accurate(name, n, d, device):
-    # A gradient through eigenvectors owes its error to the closest pair, so one problem says little.
+    # An eigenvector gradient owes its error to the closest pair, so one problem says little.
     problems = MANY if min(n, d) <= 17 or name == "eigh" else 1
     views = random_views(problems, n, d, dtype=torch.float32)
     truth = run(name, views.double(), reference)
