@@ -5,23 +5,19 @@ Each fit runs in a new process. Memory is read from /proc, so this needs Linux.
 
 import argparse
 import multiprocessing
-import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from contrast_data import mnist
+from resident_memory import peak_growth
 from timing import RESULTS, machine, markdown_table
 
 from fcl_ext import CCPCA
 from fcl_ext.contrast._memory import fit_bytes
 
 SHAPES = [(100_000, 100), (1_000_000, 100), (10_000_000, 100), (300, 20_000)]
-
-
-def status_bytes(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def fit(source: Path | tuple[int, int], dtype: type) -> list[str]:
@@ -31,10 +27,9 @@ def fit(source: Path | tuple[int, int], dtype: type) -> list[str]:
     else:
         rng = np.random.default_rng(0)
         name, x, y = "uniform", rng.random(source, dtype), rng.integers(10, size=source[0])
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, start = status_bytes("VmRSS"), time.perf_counter()
-    CCPCA().fit(x, y)
-    seconds, peak = time.perf_counter() - start, status_bytes("VmHWM") - before
+    start = time.perf_counter()
+    peak = peak_growth(lambda: CCPCA().fit(x, y))
+    seconds = time.perf_counter() - start
     estimate = fit_bytes(*x.shape, 10, itemsize=4 if dtype == np.float32 else 8)
     sizes = (f"{size / 1e6:,.0f}" for size in (x.nbytes, peak, estimate))
     return [name, f"{len(x):,} × {x.shape[1]:,}", x.dtype.name, f"{seconds:.2f}", *sizes]

@@ -6,7 +6,7 @@ Every score is a linear probe's accuracy on held-out training images.
 from statistics import mean
 
 import numpy as np
-from experiments.cells import Cells, Settings, parser
+from experiments.cells import Cells, Settings, cifar_parser
 from experiments.results import Page
 from matplotlib.figure import Figure
 
@@ -50,11 +50,7 @@ def draw(scored: list[tuple[Settings, list[float]]]) -> Figure:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument(
-        "--cifar", default="cifar10", help="a folder to use in place of CIFAR-10"
-    )
-    args = arguments.parse_args()
+    args = cifar_parser(__doc__).parse_args()
     cells = Cells(args)
     length = {"epochs": 10} if args.full else {"steps": 300, "probe_labels": 10_000}
     conditions = [

@@ -1,17 +1,13 @@
-"""Peak memory of the Fisher loss, forward and backward, against plain PyTorch. Needs glibc.
-
-It measures resident memory, since torch's own counters do not see native workspaces.
-"""
+"""Peak memory of the Fisher loss, forward and backward, against plain PyTorch. Needs glibc."""
 
 import os
-import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import torch
 from embeddings import random_views
 from fisher import MARGINS, SHAPES, Step, step_of, steps_for
+from resident_memory import peak_growth
 from timing import RESULTS, machine, markdown_table
 
 from fcl_ext import reference
@@ -20,23 +16,11 @@ from fcl_ext import reference
 UNPOOLED = {"MALLOC_MMAP_THRESHOLD_": "4096", "MALLOC_TRIM_THRESHOLD_": "0"}
 
 
-def kilobytes(field: str) -> int:
-    return int(re.findall(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())[0])
-
-
 def peak_megabytes(step: Step) -> str:
-    def measure() -> int:
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-        before = kilobytes("VmRSS")
-        gradients = step()
-        peak = kilobytes("VmHWM")
-        del gradients
-        return peak - before
-
     step()
     # A new thread starts with no workspace kept from earlier calls.
     with ThreadPoolExecutor(1) as thread:
-        return f"{thread.submit(measure).result() * 1024 / 1e6:.1f}"
+        return f"{thread.submit(peak_growth, step).result() / 1e6:.1f}"
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from experiments.cells import Cells, Settings, parser
+from experiments.cells import Cells, Settings, cifar_parser
 from experiments.results import Page
 from experiments.tuning import PAPER_FCL, TRIALS, Tuner
 from matplotlib.figure import Figure
@@ -53,11 +53,7 @@ def paper_figure(table: dict[str, tuple[float, ...]], name: str, column: int | N
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument(
-        "--cifar", default="cifar10", help="a folder to use in place of CIFAR-10"
-    )
-    args = arguments.parse_args()
+    args = cifar_parser(__doc__).parse_args()
     cells = Cells(args)
     if args.full:
         bases = {name: {"preset": "paper-benchmark", "dataset": name} for name in DATASETS}

@@ -37,6 +37,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def cifar_parser(description: str | None) -> argparse.ArgumentParser:
+    flags = parser(description)
+    flags.add_argument("--cifar", default="cifar10", help="a folder to use in place of CIFAR-10")
+    return flags
+
+
 def _deciding(config: Config) -> Settings:
     """The settings without those that cannot matter, so that tables share their equal cells."""
     settings = asdict(config)
