@@ -1,29 +1,21 @@
 """Writes a report's files: all of them or none."""
 
-import csv
 import io
 import json
 import os
-import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fcl_ext._csv import write_rows
+
 
 def csv_text(rows: Iterable[Sequence[str | float]]) -> str:
     stream = io.StringIO()
-    # Quotes keep a name in one cell also where the spreadsheet splits at semicolons.
-    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows([_inert(c) if isinstance(c, str) else c for c in row] for row in rows)
+    write_rows(stream, rows)
     text = stream.getvalue()
     return text if text.isascii() else "\ufeff" + text  # without the mark Excel garbles accents
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts with = + - or @ unless an apostrophe comes first."""
-    is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠"))
-    return "'" + text if is_formula and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text) else text
 
 
 def json_text(content: Mapping[str, Any]) -> str:

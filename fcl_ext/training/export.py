@@ -1,12 +1,12 @@
 """Embeddings as a table."""
 
-import csv
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from fcl_ext._csv import write_rows
 from fcl_ext.training.data import Dataset
 from fcl_ext.training.data.split import UNLABELLED
 from fcl_ext.training.evaluation import embed
@@ -29,12 +29,9 @@ def write_embeddings(
     if not rows:
         raise ValueError("these images have no test split, because they have no labels")
     names = ["file"] * bool(data.files) + ["split"] + ["label"] * bool(data.classes)
-    with (
-        replacing(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(names + [f"z{column}" for column in range(features.shape[1])])
+
+    def lines() -> Iterator[Sequence[str | float]]:
+        yield names + [f"z{column}" for column in range(features.shape[1])]
         for row, (part, label, values) in sorted(rows.items()):
             texts = {
                 "file": data.files[row] if data.files else "",
@@ -42,11 +39,12 @@ def write_embeddings(
                 "label": "" if label == UNLABELLED else data.classes[label],
             }
             # Nine digits give every float32 back exactly.
-            numbers = [f"{value:.9g}" for value in values.tolist()]
-            writer.writerow([_as_text(texts[name]) for name in names] + numbers)
+            numbers = [float(f"{value:.9g}") for value in values.tolist()]
+            yield [*(texts[name] for name in names), *numbers]
+
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        write_rows(file, lines())
     return len(rows)
-
-
-def _as_text(text: str) -> str:
-    """Keeps a spreadsheet from running a file's or a folder's name as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
