@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fcl_ext.tables._memory import require_memory
+from fcl_ext._memory import require_memory
 from fcl_ext.tables._sheet import Column, NameIndex, Sheet, distinct_names, listing
 
 _ADVICE = "save the numbers as .npy, which is read in pieces"

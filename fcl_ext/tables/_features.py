@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fcl_ext._memory import require_memory
 from fcl_ext.tables._binary import Matrix
 from fcl_ext.tables._cell import is_gap, looks_numeric, rough_number
-from fcl_ext.tables._memory import require_memory
 from fcl_ext.tables._numbers import NumberReader
 from fcl_ext.tables._sheet import Sheet, counted, folded, listing
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from fcl_ext.tables._memory import require_memory
+from fcl_ext._memory import require_memory
 from fcl_ext.tables._sheet import Column, listing
 
 _ADVICE = "save it as Parquet, or as .npy, which is read in pieces"

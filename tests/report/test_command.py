@@ -10,11 +10,10 @@ import pytest
 from sklearn.datasets import load_wine, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from fcl_ext import CCPCA, CPCA
+from fcl_ext import CCPCA, CPCA, _memory
 from fcl_ext.cli import main
 from fcl_ext.report import output
 from fcl_ext.report.contrast import clustering, clusters
-from fcl_ext.tables import _memory
 
 
 def contents(folder):

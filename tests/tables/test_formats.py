@@ -7,7 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fcl_ext.tables import _memory, read_table
+from fcl_ext import _memory
+from fcl_ext.tables import read_table
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).round(6)
 GROUPS = ["a", "b", "a", "b", "b", "a"]

@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
-from fcl_ext.tables._memory import require_memory
+from fcl_ext._memory import require_memory
 
 MAX_TSNE_ROWS = 20_000
 _MOST_FOUND = 12  # clusters, unless the user asks for more

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from fcl_ext._memory import require_memory
 from fcl_ext.contrast._memory import fit_bytes
 from fcl_ext.contrast.plots._heatmap import MAX_ROWS, relative
 from fcl_ext.contrast.plots._rows import SAMPLE_ROWS, strongest
 from fcl_ext.report.output import csv_text
 from fcl_ext.tables import Table
 from fcl_ext.tables._features import row_blocks
-from fcl_ext.tables._memory import require_memory
 from fcl_ext.tables._sheet import counted, listing
 
 FORMAT_VERSION = 1

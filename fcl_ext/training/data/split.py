@@ -1,12 +1,13 @@
 """Data held in memory as tensors, and the networks' inputs made from it."""
 
-import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from fcl_ext._memory import require_memory
 
 UNLABELLED = -1
 _MOST_HELD_OUT = 10_000
@@ -105,11 +106,6 @@ def places_in_class(labels: Tensor) -> Tensor:
 
 def empty_images(rows: int, channels: int, side: int) -> Tensor:
     """Room for images, or a refusal before any is decoded. Splitting them takes a second copy."""
-    needed = rows * channels * side * side
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3
-    if needed > limit:
-        raise ValueError(
-            f"{rows:,} images of {side} × {side} pixels take {needed / 1e9:,.1f} GB, but the limit "
-            f"is a third of the memory, {limit / 1e9:.1f} GB. Give a smaller --image-size."
-        )
+    job = f"holding {rows:,} images of {side} × {side} pixels"
+    require_memory(2 * rows * channels * side * side, job, "give a smaller --image-size")
     return torch.empty(rows, channels, side, side, dtype=torch.uint8)
