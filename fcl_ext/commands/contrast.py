@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fcl_ext.commands._terminal import say
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -64,12 +66,12 @@ def run(args: argparse.Namespace) -> None:
 
     summary = job.run(args)
     for note in summary["notes"]:
-        _say(f"note: {note}", sys.stderr)
+        say(f"note: {note}", sys.stderr)
     for group in summary.get("clusters") or summary["components"]:
         size = f" ({group['rows']:,} rows, alpha {group['alpha']:.3g})" if "rows" in group else ""
         features = ", ".join(feature["name"] for feature in group["top_features"][:3])
-        _say(f"{group['name']}{size}: {features}", sys.stdout)
-    _say(f"Wrote {args.out / 'report.html'}", sys.stdout)
+        say(f"{group['name']}{size}: {features}", sys.stdout)
+    say(f"Wrote {args.out / 'report.html'}", sys.stdout)
 
 
 def _check_combination(args: argparse.Namespace) -> None:
@@ -96,12 +98,6 @@ def _check_combination(args: argparse.Namespace) -> None:
         refuse("clusters eps seed", "needs --cluster")
     if args.cluster == "kmeans" or args.clusters:
         refuse("eps", "applies to neither k-means nor --clusters")
-
-
-def _say(text: str, stream: Any) -> None:
-    """A terminal that lacks a name's letters must not fail a finished run."""
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def _at_least(kind: type, least: float) -> Callable[[str], float]:

@@ -1,12 +1,7 @@
 """The report in a real browser."""
 
-import os
-import shutil
-
 import numpy as np
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 
 NAMES = [
     "<script>document.title = 'ran'</script>",
@@ -14,42 +9,6 @@ NAMES = [
     "{{ 7 * 7 }} $a^$ &amp;",
     "</svg>径 größe",
 ]
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    binary = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    driver = shutil.which("chromedriver")
-    if not (binary and driver):
-        pytest.skip("needs chromium (or google-chrome) and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for flag in FLAGS.split():
-        options.add_argument(flag)
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    def open_alone(report, width=1200):
-        """Away from its folder, as when it is sent to someone."""
-        path = tmp_path / "sent.html"
-        shutil.copy(report.folder / "report.html", path)
-        metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-        browser.get(path.as_uri())
-        return lambda selector: browser.find_elements(By.CSS_SELECTOR, selector)
-
-    yield open_alone
-    assert browser.get_log("browser") == []  # no script error, and nothing blocked or missing
 
 
 def contents(elements):

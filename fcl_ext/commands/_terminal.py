@@ -1,0 +1,9 @@
+"""Printing what holds a user's names."""
+
+from typing import TextIO
+
+
+def say(text: str, stream: TextIO) -> None:
+    """A terminal that lacks a name's letters must not fail a finished run."""
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
