@@ -1,6 +1,6 @@
 """The command line's reports. Nothing here is public.
 
-`figures`, `page` and `output` know nothing of what a report is about; each subpackage is one
+`page`, `svg` and `output` know nothing of what a report is about; each subpackage is one
 command's content.
 """
 

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from fcl_ext.report.figures import to_svg
+from fcl_ext.report.svg import to_svg
 
 
 def render(template: str, **context: Any) -> str:

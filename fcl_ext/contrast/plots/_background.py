@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
+from fcl_ext._figures import ACCENT, INK, Figure, category_colour, shorten, styled
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
-from fcl_ext.report.figures import ACCENT, INK, Figure, category_colour, shorten, styled
 
 
 class BackgroundPlots:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fcl_ext._figures import ACCENT, MUTED, Figure, shorten, styled
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
 from fcl_ext.contrast.plots._baselines import Baselines
-from fcl_ext.report.figures import ACCENT, MUTED, Figure, shorten, styled
 
 _ALPHAS_SHOWN = 10
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from scipy.ndimage import gaussian_filter1d
 
+from fcl_ext._figures import ACCENT, NEUTRAL, Figure, category_colour, few_ticks, shorten
 from fcl_ext.contrast.plots._rows import strongest
-from fcl_ext.report.figures import ACCENT, NEUTRAL, Figure, category_colour, few_ticks, shorten
 
 _POINTS = 160
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from fcl_ext._figures import styled
 from fcl_ext.contrast import CCPCA
 from fcl_ext.contrast.plots import ClusterPlots
 from fcl_ext.contrast.plots._clusters import path_step
@@ -13,7 +14,6 @@ from fcl_ext.contrast.plots._marks import cluster_map
 from fcl_ext.contrast.plots._rows import standardised
 from fcl_ext.report.contrast import common
 from fcl_ext.report.contrast.clustering import Clustering
-from fcl_ext.report.figures import styled
 from fcl_ext.report.output import csv_text, json_text
 from fcl_ext.report.page import render
 from fcl_ext.tables import Table

@@ -2,8 +2,6 @@
 
 import functools
 import io
-import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
@@ -42,43 +40,27 @@ _Result = TypeVar("_Result")
 
 
 @contextmanager
-def _style() -> Iterator[None]:
+def style() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE):
         yield
 
 
 def styled(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Draws in the shared style and leaves the caller's matplotlib settings alone."""
-    return functools.wraps(draw)(_style()(draw))
+    return functools.wraps(draw)(style()(draw))
 
 
 class Figure(matplotlib.figure.Figure):
     """Shows itself in a notebook without pyplot, which would keep every figure alive."""
 
     def draw(self, renderer: Any) -> None:
-        with _style():  # ticks are made only now
+        with style():  # ticks are made only now
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
         self.savefig(picture, format="png", dpi=110)
         return picture.getvalue()
-
-
-def to_svg(figure: matplotlib.figure.Figure, key: str) -> str:
-    """An <svg> element whose ids, given a key of its own, no other figure of the page has."""
-    stream = io.StringIO()
-    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    with _style(), matplotlib.rc_context({"svg.hashsalt": key}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(stream, format="svg", dpi=150, metadata=unsigned, transparent=True)
-    svg = stream.getvalue()
-    svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
-    return re.sub(r'(<path d=")([^"]*)', lambda path: path[1] + _compact(path[2]), svg)
-
-
-def _compact(outline: str) -> str:
-    return " ".join(re.sub(r"(\.\d\d)\d+", r"\1", outline).split())
 
 
 def few_ticks(count: int = 5) -> MaxNLocator:
