@@ -1,0 +1,1 @@
+"""Remedies for feature suppression that drop into any training loop."""
