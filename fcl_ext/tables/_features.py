@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fcl_ext._memory import require_memory
-from fcl_ext.tables._binary import Matrix
 from fcl_ext.tables._cell import is_gap, looks_numeric, rough_number
+from fcl_ext.tables._dates import are_dates, may_be_dates
+from fcl_ext.tables._names import folded
 from fcl_ext.tables._numbers import NumberReader
-from fcl_ext.tables._sheet import Sheet, counted, folded, listing
+from fcl_ext.tables._sheet import Matrix, Sheet
+from fcl_ext.tables._wording import counted, listing
 
 _ADVICE = "choose fewer columns with --columns"
 
@@ -38,6 +40,10 @@ def sheet_features(
         names = listing([sheet.names[index] for index in text], 30)
         notes.append(f"Left out {counted(len(text), 'text column')}: {names}.")
         notes.extend(filter(None, (_partly_numeric(sheet, index) for index in text)))
+    if dates := [i for i in found if not by_name and are_dates(sheet.names[i], found[i])]:
+        names = listing([sheet.names[index] for index in dates])
+        notes.append(f"Left out {names} as dates written as numbers (--columns keeps them).")
+        found = {index: values for index, values in found.items() if index not in dates}
     if reader.units:
         units = [f"{name}: {unit}" for name, unit in reader.units.items()]
         notes.append(f"Read numbers without the unit beside them: {listing(units)}.")
@@ -48,8 +54,8 @@ def sheet_features(
         )
     if counters := [sheet.names[i] for i in found if _is_identifier(sheet.names[i], found[i])]:
         notes.append(f"Kept {listing(counters)}, which may only number the rows (--ignore).")
-    if dates := [sheet.names[i] for i in found if _is_serial_date(sheet.names[i], found[i])]:
-        notes.append(f"Kept {listing(dates)}, which may be dates written as numbers (--ignore).")
+    if numbered := [sheet.names[i] for i in found if may_be_dates(sheet.names[i], found[i])]:
+        notes.append(f"Kept {listing(numbered)}, which may be dates written as numbers (--ignore).")
     if not found:
         raise _nothing_left(notes)
     return _fill_gaps(np.column_stack(list(found.values())), list(found), sheet.names, notes)
@@ -124,11 +130,6 @@ def _partly_numeric(sheet: Sheet, index: int) -> str | None:
 def _is_identifier(name: str, values: np.ndarray) -> bool:
     counts_up = len(values) > 5 and values[1] - values[0] == 1 and (np.diff(values) == 1).all()
     return bool(counts_up) or folded(name) in ("id", "index")
-
-
-def _is_serial_date(name: str, values: np.ndarray) -> bool:
-    """Spreadsheets count days from 1900; this range is about 1954 to 2064."""
-    return "dat" in folded(name) and not ((values < 20_000) | (values > 60_000)).any()
 
 
 def _require_rows(rows: int) -> None:

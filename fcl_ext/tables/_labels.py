@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcl_ext.tables._sheet import Column, counted, folded, listing, tidy
+from fcl_ext.tables._names import folded, tidy
+from fcl_ext.tables._sheet import Column
+from fcl_ext.tables._wording import counted, listing
 
 NOISE = -1
 # "None" and "NA" are left alone: they are also a real answer and North America.

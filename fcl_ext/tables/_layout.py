@@ -7,7 +7,9 @@ import numpy as np
 
 from fcl_ext.tables._cell import is_gap, looks_numeric, rough_number
 from fcl_ext.tables._grid import Grid
-from fcl_ext.tables._sheet import Sheet, counted, distinct_names, folded, listing
+from fcl_ext.tables._names import distinct_names, folded
+from fcl_ext.tables._sheet import Sheet
+from fcl_ext.tables._wording import counted, listing
 
 _HEAD = 60  # rows searched for the header
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean|合计|合計")

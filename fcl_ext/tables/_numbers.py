@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fcl_ext.tables._cell import GAPS, Number, is_gap, looks_numeric, parse, rough_number
-from fcl_ext.tables._sheet import Sheet, folded, listing
+from fcl_ext.tables._names import folded
+from fcl_ext.tables._sheet import Sheet
+from fcl_ext.tables._wording import listing
 
 _GROUPED = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1.234 is either about one or over a thousand
 _NUMERIC_SHARE = 0.8  # of a column's filled cells; with fewer numbers it is a column of text

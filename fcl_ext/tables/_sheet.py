@@ -1,14 +1,12 @@
 """What every file format is read into: named columns whose cells are not yet interpreted."""
 
-import difflib
-import fnmatch
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from fcl_ext.tables._names import distinct_names
 
 
 @dataclass
@@ -33,81 +31,20 @@ class Sheet:
         return f"{self.position_word} {self.positions[row]}, column {self.names[column]!r}"
 
 
-def tidy(name: str) -> str:
-    """One spelling for text that looks the same: composed accents, single spaces, no controls."""
-    words = " ".join(unicodedata.normalize("NFC", name).split())
-    return "".join(letter for letter in words if unicodedata.category(letter) not in ("Cc", "Cs"))
+@dataclass
+class Matrix:
+    """A NumPy file's rows, which stay on disk where they can."""
+
+    values: np.ndarray
+    names: list[str]
+    image_shape: tuple[int, ...] | None
+    labels: Column | None = None
 
 
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", tidy(name)).casefold()
+def text_array(cells: list[str]) -> pa.Array:
+    return pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
 
 
-def listing(names: Sequence[object], most: int = 8) -> str:
-    shown = ", ".join(repr(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def distinct_names(header: Sequence[str], notes: list[str]) -> list[str]:
-    """Name the unnamed columns by position, and number the repeats of a name."""
-    names = [tidy(name) or f"column {index}" for index, name in enumerate(header, 1)]
-    taken, seen = set(names), Counter[str]()
-    renamed = []
-    for index, name in enumerate(names):
-        seen[name] += 1
-        if seen[name] > 1:
-            while f"{name} ({seen[name]})" in taken:
-                seen[name] += 1
-            names[index] = f"{name} ({seen[name]})"
-            renamed.append(names[index])
-    if renamed:
-        notes.append(f"Numbered repeated column names: {listing(renamed)}.")
-    return names
-
-
-class NameIndex:
-    """Finds columns by the names that a user types."""
-
-    def __init__(self, names: Sequence[str], noun: str = "column") -> None:
-        self._names = names
-        self._noun = noun
-        self._exact = {name: index for index, name in enumerate(names)}
-        self._loose: dict[str, list[int]] = {}
-        for index, name in enumerate(names):
-            self._loose.setdefault(folded(name), []).append(index)
-
-    def __contains__(self, name: str) -> bool:
-        return folded(name) in self._loose
-
-    def one(self, name: str) -> int:
-        if tidy(name) in self._exact:
-            return self._exact[tidy(name)]
-        found = self._loose.get(folded(name), [])
-        if len(found) == 1:
-            return found[0]
-        if found:
-            spellings = listing([self._names[index] for index in found])
-            raise ValueError(f"{name!r} could be any of {spellings}")
-        absent = f"there is no {self._noun} {name!r}"
-        close = difflib.get_close_matches(folded(name), self._loose, n=1)
-        if close:
-            guess = self._names[self._loose[close[0]][0]]
-            raise ValueError(f"{absent}; did you mean {guess!r}?")
-        raise ValueError(f"{absent}; the {self._noun}s are {listing(self._names, 20)}")
-
-    def many(self, patterns: Sequence[str]) -> set[int]:
-        """Each pattern is a name, a comma-separated list, or has the wildcards * and ?."""
-        found: set[int] = set()
-        for pattern in patterns:
-            if pattern in self:
-                found.add(self.one(pattern))
-            elif "," in pattern:
-                found |= self.many([part for part in pattern.split(",") if part.strip()])
-            else:
-                keys = fnmatch.filter(self._loose, folded(pattern).replace("[", "[[]"))
-                found.update([i for key in keys for i in self._loose[key]] or [self.one(pattern)])
-        return found
+def sheet_of(pairs: list[tuple[str, Column]], rows: int, notes: list[str]) -> Sheet:
+    names = distinct_names([name for name, _ in pairs], notes)
+    return Sheet(names, [column for _, column in pairs], np.arange(1, rows + 1), notes=notes)

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fcl_ext.tables._binary import Matrix, read_numpy, read_parquet
 from fcl_ext.tables._features import matrix_features, sheet_features
-from fcl_ext.tables._grid import read_text, read_workbook
 from fcl_ext.tables._labels import encode_labels
 from fcl_ext.tables._layout import find_table
-from fcl_ext.tables._sheet import Column, NameIndex, Sheet
+from fcl_ext.tables._names import NameIndex
+from fcl_ext.tables._numpy import read_numpy
+from fcl_ext.tables._parquet import read_parquet
+from fcl_ext.tables._sheet import Column, Matrix, Sheet
+from fcl_ext.tables._text import read_text
+from fcl_ext.tables._workbook import read_workbook
 
 
 @dataclass(frozen=True, kw_only=True)

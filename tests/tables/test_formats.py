@@ -3,9 +3,9 @@
 import datetime
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
+from workbooks import workbook
 
 from fcl_ext import _memory
 from fcl_ext.tables import read_table
@@ -21,14 +21,13 @@ def assert_is_the_frame(table):
     assert [table.clusters[code] for code in table.labels] == GROUPS
 
 
-def workbook(path, rows, merge=None):
-    book = openpyxl.Workbook()
-    for row in rows:
-        book.active.append(row)
-    if merge:
-        book.active.merge_cells(merge)
-    book.save(path)
-    return path
+WORKBOOKS = pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.ods"])
+ROWS = [list(FRAME.columns), *FRAME.to_numpy().tolist()]
+
+
+@WORKBOOKS
+def test_every_kind_of_workbook(tmp_path, name):
+    assert_is_the_frame(read_table(workbook(tmp_path / name, ROWS), label="g"))
 
 
 def test_the_largest_sheet_with_an_offset_table(tmp_path):
@@ -45,17 +44,19 @@ def test_the_largest_sheet_with_an_offset_table(tmp_path):
         read_table(path, sheet="data2")
 
 
-def test_stored_numbers_are_not_read_in_the_notation_of_typed_ones(tmp_path):
+@WORKBOOKS
+def test_stored_numbers_are_not_read_in_the_notation_of_typed_ones(tmp_path, name):
     day = datetime.date(2024, 1, 31)
     rows = [["a", "b", "day"], [1.234, "12,5", day], ["2,5", "1.234", day], [3, "#N/A", day]]
-    table = read_table(workbook(tmp_path / "book.xlsx", rows))
+    table = read_table(workbook(tmp_path / name, rows))
     assert table.values.tolist() == [[1.234, 12.5], [2.5, 1234], [3, 623.25]]
 
 
-def test_a_merged_label_covers_its_rows(tmp_path):
-    rows = [["g", "a"], ["x", 1], [None, 5], ["y", 2]]
-    table = read_table(workbook(tmp_path / "book.xlsx", rows, "A2:A3"), label="g")
-    assert table.labels.tolist() == [0, 0, 1]
+@WORKBOOKS
+def test_a_merged_label_covers_its_rows(tmp_path, name):
+    rows = [["a", "g"], [1, "x"], [5, None], [2, "y"], [7, None], [4, None], [9, None]]
+    table = read_table(workbook(tmp_path / name, rows, [(1, 2, 1), (3, 5, 1)]), label="g")
+    assert table.labels.tolist() == [0, 0, 1, 1, 1, -1]
 
 
 def test_parquet_with_an_index_and_categories(tmp_path):
@@ -138,6 +139,8 @@ def test_bad_archives(tmp_path, arrays, message):
 
 WRITERS = {
     "t.xlsx": FRAME.to_excel,
+    "t.xls": lambda path: workbook(path, ROWS),
+    "t.ods": lambda path: workbook(path, ROWS),
     "t.parquet": FRAME.to_parquet,
     "t.npz": lambda path: np.savez_compressed(path, X=VALUES),
     "t.npy": lambda path: np.save(path, np.where(VALUES > 0, VALUES, np.nan)),
@@ -145,11 +148,12 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.npz", "t.npy"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.ods", "t.parquet", "t.npz", "t.npy"])
 def test_a_cut_off_file(tmp_path, name):
     path = tmp_path / name
     WRITERS[name](path)
-    path.write_bytes(path.read_bytes()[:-60])
+    cut = 1200 if name == "t.xls" else 60  # it ends in padding
+    path.write_bytes(path.read_bytes()[:-cut])
     with pytest.raises(ValueError, match=f"{name}: it cannot be read as"):
         read_table(path)
 

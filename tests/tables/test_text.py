@@ -237,8 +237,8 @@ def test_doubtful_columns_are_pointed_out(read):
     assert read("no,date,x,dose,unused\n" + rows).notes == [
         "Left out 1 text column: 'dose'.",
         "Numbers are mixed with text at line 2, column 'dose': 'low'.",
+        "Left out 'date' as dates written as numbers (--columns keeps them).",
         "Kept 'no', which may only number the rows (--ignore).",
-        "Kept 'date', which may be dates written as numbers (--ignore).",
         "Left out 1 empty column: 'unused'.",
     ]
 

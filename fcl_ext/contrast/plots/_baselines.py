@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from fcl_ext.contrast.plots._rows import standardised
+from fcl_ext.contrast.plots._rows import cluster_sums, standardised
 
 
 class Baselines:
@@ -34,14 +34,7 @@ class Baselines:
 
     @cached_property
     def _sums(self) -> np.ndarray:
-        """A row for each cluster, then one for the noise."""
-        sums = np.zeros((len(self._model.classes_) + 1, self._values.shape[1]))
-        for code in range(-1, len(sums) - 1):
-            for block in standardised(
-                self._values, np.flatnonzero(self._codes == code), self._model
-            ):
-                sums[code] += block.sum(axis=0)
-        return sums
+        return cluster_sums(self._values, self._codes, self._model)[0]
 
     @cached_property
     def _means(self) -> np.ndarray:

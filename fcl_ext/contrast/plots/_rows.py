@@ -63,6 +63,19 @@ def standardised(values: np.ndarray, rows: np.ndarray, model: Any) -> Iterator[n
         yield block
 
 
+def cluster_sums(
+    values: np.ndarray, codes: np.ndarray, model: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sums of standardised rows, for each cluster and then the noise; and all rows' squares."""
+    sums = np.zeros((len(model.classes_) + 1, values.shape[1]))
+    squares = np.zeros(values.shape[1])
+    for code in range(-1, len(model.classes_)):
+        for block in standardised(values, np.flatnonzero(codes == code), model):
+            sums[code] += block.sum(axis=0)
+            squares += np.einsum("ij,ij->j", block, block)
+    return sums, squares
+
+
 def project(values: np.ndarray, rows: np.ndarray, model: Any, directions: np.ndarray) -> np.ndarray:
     """[directions, rows]"""
     return np.hstack([directions @ block.T for block in standardised(values, rows, model)])

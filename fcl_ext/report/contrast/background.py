@@ -10,7 +10,8 @@ from fcl_ext.report.contrast import common
 from fcl_ext.report.output import json_text
 from fcl_ext.report.page import render
 from fcl_ext.tables import Table
-from fcl_ext.tables._sheet import NameIndex, listing
+from fcl_ext.tables._names import NameIndex
+from fcl_ext.tables._wording import listing
 
 
 def build(
@@ -20,7 +21,7 @@ def build(
     if len(background.values) < 2:
         raise ValueError(f"{background_source} has one row, and a background needs at least two")
     rows = len(target.values) + len(background.values)
-    common.require_room((rows, len(target.features)), 2, 40, model.scaling)
+    common.require_room((rows, len(target.features)), 2, None, model.scaling)
     notes = [f"{source}: {note}" for note in target.notes + common.constant_column_notes(target)]
     notes += [f"{background_source}: {note}" for note in background.notes]
     notes += _unmatched_notes(target, background, background_source)

@@ -11,13 +11,13 @@ from fcl_ext.contrast import CCPCA
 from fcl_ext.contrast.plots import ClusterPlots
 from fcl_ext.contrast.plots._clusters import path_step
 from fcl_ext.contrast.plots._marks import cluster_map
-from fcl_ext.contrast.plots._rows import standardised
+from fcl_ext.contrast.plots._rows import cluster_sums
 from fcl_ext.report.contrast import common
 from fcl_ext.report.contrast.clustering import Clustering
 from fcl_ext.report.output import csv_text, json_text
 from fcl_ext.report.page import render
 from fcl_ext.tables import Table
-from fcl_ext.tables._sheet import listing
+from fcl_ext.tables._wording import listing
 
 MAX_CLUSTERS = 1000
 MAX_SECTIONS = 30
@@ -29,8 +29,7 @@ def build(
     """Fits `model`. Returns the summary, and each file's text by its name."""
     assert table.labels is not None
     _check_clusters(table)
-    alphas = 40 if model.alphas is None else len(model.alphas)
-    common.require_room(table.values.shape, len(table.clusters), alphas, model.scaling)
+    common.require_room(table.values.shape, len(table.clusters), model.alphas, model.scaling)
     notes = [*table.notes, *common.constant_column_notes(table)]
     style = "{desc} {percentage:3.0f}% {bar} {remaining}"
     with tqdm(desc="Contrasting", total=1, bar_format=style, leave=False, disable=None) as bar:
@@ -83,12 +82,7 @@ def _check_clusters(table: Table) -> None:
 def _describe_clusters(model: CCPCA, table: Table) -> list[dict[str, Any]]:
     assert table.labels is not None
     # Sums of standardised rows, so that a large offset does not swamp the differences.
-    sums = np.zeros((len(table.clusters) + 1, len(table.features)))
-    squares = np.zeros(len(table.features))
-    for code in range(-1, len(table.clusters)):
-        for block in standardised(table.values, np.flatnonzero(table.labels == code), model):
-            sums[code] += block.sum(axis=0)
-            squares += np.einsum("ij,ij->j", block, block)
+    sums, squares = cluster_sums(table.values, table.labels, model)
     rows, total = len(table.values), sums.sum(axis=0)
     deviation = np.sqrt(squares / rows)
 

@@ -6,27 +6,30 @@ from typing import Any
 import numpy as np
 
 from fcl_ext._memory import require_memory
+from fcl_ext.contrast._inputs import grid
 from fcl_ext.contrast._memory import fit_bytes
 from fcl_ext.contrast.plots._heatmap import MAX_ROWS, relative
 from fcl_ext.contrast.plots._rows import SAMPLE_ROWS, strongest
 from fcl_ext.report.output import csv_text
 from fcl_ext.tables import Table
 from fcl_ext.tables._features import row_blocks
-from fcl_ext.tables._sheet import counted, listing
+from fcl_ext.tables._wording import counted, listing
 
 FORMAT_VERSION = 1
 TOP_FEATURES = 10
 _CELLS_IN_PAGE = 10_000
 
 
-def require_room(shape: tuple[int, ...], groups: int, alphas: int, scaling: str) -> None:
+def require_room(
+    shape: tuple[int, ...], groups: int, alphas: Sequence[float] | None, scaling: str
+) -> None:
     """Refuses a job whose fit and plots would not fit beside the table."""
     rows, features = shape
     plots = 8 * (
         5 * min(rows, features) ** 2 + 4 * min(rows, 2 * SAMPLE_ROWS) * features + 4 * rows
     )
     require_memory(
-        fit_bytes(rows, features, groups, alphas=alphas, scaling=scaling) + plots,
+        fit_bytes(rows, features, groups, alphas=len(grid(alphas, 10)), scaling=scaling) + plots,
         f"contrasting {groups:,} groups in {rows:,} rows × {features:,} features",
         "choose fewer columns with --columns, or fewer rows",
     )

@@ -44,23 +44,23 @@ def run(args: Namespace) -> dict[str, Any]:
 def _against_rest(
     args: Namespace, table: Table, source: str
 ) -> tuple[dict[str, Any], dict[str, str]]:
+    model = CCPCA(**_given(args, "alpha", "alphas", "gamma", "scaling", "align_signs"))
     clustering = None
     if args.cluster:
         # Both refusals come before the slow search for clusters.
-        common.require_room(table.values.shape, args.clusters or 2, 40, args.scaling or "pooled")
+        common.require_room(table.values.shape, args.clusters or 2, model.alphas, model.scaling)
         common.constant_column_notes(table)
         clustering = find_clusters(
             table.values,
             args.cluster,
             args.clusters,
             args.eps,
-            args.scaling != "none",
+            model.scaling != "none",
             args.seed or 0,
         )
         names = [str(index) for index in range(clustering.labels.max() + 1)]
         table = dataclasses.replace(table, labels=clustering.labels, clusters=names)
-    options = _given(args, "alpha", "alphas", "gamma", "scaling", "align_signs")
-    return clusters.build(CCPCA(**options), table, source, clustering)
+    return clusters.build(model, table, source, clustering)
 
 
 def _against_background(

@@ -1,89 +1,20 @@
-"""Parquet and NumPy files, whose numbers need no parsing."""
+"""NumPy's .npy and .npz files."""
 
 import math
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from fcl_ext._memory import require_memory
-from fcl_ext.tables._sheet import Column, NameIndex, Sheet, distinct_names, listing
+from fcl_ext.tables._names import NameIndex, distinct_names
+from fcl_ext.tables._sheet import Column, Matrix, Sheet, sheet_of, text_array
+from fcl_ext.tables._wording import listing
 
 _ADVICE = "save the numbers as .npy, which is read in pieces"
-
-
-@dataclass
-class Matrix:
-    """A NumPy file's rows, which stay on disk where they can."""
-
-    values: np.ndarray
-    names: list[str]
-    image_shape: tuple[int, ...] | None
-    labels: Column | None = None
-
-
-def read_parquet(path: Path, notes: list[str]) -> Sheet:
-    try:
-        with pq.ParquetFile(path) as file:
-            cells = file.metadata.num_rows * file.metadata.num_columns
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            unpacked = sum(group.total_byte_size for group in groups)
-            require_memory(3 * max(8 * cells, unpacked), "reading it", _ADVICE)
-            table = file.read()
-    except pa.ArrowException as error:
-        raise ValueError(f"it cannot be read as Parquet ({error})") from None
-    pairs = [
-        pair
-        for name, chunks in zip(table.column_names, table.columns, strict=True)
-        if not name.startswith("__index_level_")  # pandas's row numbers
-        for pair in _arrow_columns(name, chunks.combine_chunks())
-    ]
-    return _sheet(pairs, table.num_rows, notes)
-
-
-def _arrow_columns(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
-    kinds = pa.types
-    if kinds.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    kind = array.type
-    if kinds.is_list(kind) or kinds.is_large_list(kind) or kinds.is_fixed_size_list(kind):
-        lengths = pc.list_value_length(array).drop_null().unique().to_pylist()
-        if len(lengths) == 1:  # an embedding in each cell
-            for index in range(lengths[0]):
-                yield from _arrow_columns(f"{name}[{index}]", pc.list_element(array, index))
-            return
-    if kinds.is_integer(kind) or kinds.is_floating(kind) or kinds.is_decimal(kind):
-        numbers = array.cast(pa.float64(), safe=False) if kinds.is_decimal(kind) else array
-        yield name, Column(stored=numbers.to_numpy(zero_copy_only=False))
-    elif kinds.is_nested(kind) or "binary" in str(kind) or kinds.is_duration(kind):
-        yield name, _text_column([f"({kind})"] * len(array))
-    else:
-        text = array.cast(pa.large_string()).fill_null("")
-        yield name, Column(text=pc.utf8_trim_whitespace(text))
-
-
-def _text_column(cells: list[str]) -> Column:
-    return Column(text=pc.utf8_trim_whitespace(pa.array(cells, pa.large_string())))
-
-
-def array_column(array: np.ndarray) -> Column:
-    if array.dtype.kind in "iufb":
-        return Column(stored=array)
-    if array.dtype.kind == "S":
-        return _text_column([cell.decode(errors="replace") for cell in array])
-    return _text_column([str(cell) for cell in array])
-
-
-def _sheet(pairs: list[tuple[str, Column]], rows: int, notes: list[str]) -> Sheet:
-    names = distinct_names([name for name, _ in pairs], notes)
-    return Sheet(names, [column for _, column in pairs], np.arange(1, rows + 1), notes=notes)
 
 
 def _load(path: Path) -> np.ndarray | dict[str, np.ndarray]:
@@ -147,8 +78,8 @@ def _arrays_as_columns(arrays: dict[str, np.ndarray], notes: list[str]) -> Sheet
     shapes = {array.shape for array in arrays.values()}
     if len(shapes) > 1 or len(next(iter(shapes))) != 1:
         raise ValueError(f"its arrays are not columns of one length: {listing(sorted(shapes))}")
-    pairs = [(name, array_column(array)) for name, array in arrays.items()]
-    return _sheet(pairs, shapes.pop()[0], notes)
+    pairs = [(name, _column(array)) for name, array in arrays.items()]
+    return sheet_of(pairs, shapes.pop()[0], notes)
 
 
 def _matrix(
@@ -168,5 +99,13 @@ def _matrix(
         header = [f"pixel {'_'.join(map(str, place))}" for place in np.ndindex(image_shape)]
     else:
         header = [str(index) for index in range(width)]
-    column = None if labels is None else array_column(labels.reshape(rows))
+    column = None if labels is None else _column(labels.reshape(rows))
     return Matrix(array.reshape(rows, width), distinct_names(header, notes), image_shape, column)
+
+
+def _column(array: np.ndarray) -> Column:
+    if array.dtype.kind in "iufb":
+        return Column(stored=array)
+    if array.dtype.kind == "S":
+        return Column(text_array([cell.decode(errors="replace") for cell in array]))
+    return Column(text_array([str(cell) for cell in array]))

@@ -1,0 +1,86 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from fcl_ext._memory import require_memory
+from fcl_ext.tables._grid import ADVICE, Grid, pack
+from fcl_ext.tables._wording import listing
+
+# Peak bytes of memory per byte of file.
+_GROWTH = 40
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+# The first and the last cell of a merged range, each as row and column.
+Merge = tuple[tuple[int, int], tuple[int, int]]
+
+
+def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
+    require_memory(path.stat().st_size * _GROWTH, "reading it", ADVICE)
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        names = book.sheet_names
+        if sheet is not None and sheet not in names:
+            raise ValueError(f"there is no sheet {sheet!r}; the sheets are {listing(names)}")
+        candidates = map(book.get_sheet_by_name, names if sheet is None else [sheet])
+        chosen = max(candidates, key=lambda each: each.height * each.width)
+        merges = chosen.merged_cell_ranges
+        if merges is None:
+            merges = list(_ods_merges(path, chosen.name))
+    except (CalamineError, ElementTree.ParseError, zipfile.BadZipFile) as error:
+        raise ValueError(f"it cannot be read as a workbook ({error})") from None
+    if sheet is None and len(names) > 1:
+        notes.append(f"Read {chosen.name!r}, the largest of the sheets {listing(names)} (--sheet).")
+
+    numbered = _worksheet_rows(chosen, merges)
+    rows = [(at, row) for at, row in numbered if any(str(c).strip() for c in row)]
+    stored = [cell if type(cell) in (int, float) else np.nan for _, row in rows for cell in row]
+    records = ((position, [_as_text(cell) for cell in row]) for position, row in rows)
+    return Grid(*pack(records), "row", stored=np.array(stored, float))
+
+
+def _worksheet_rows(sheet: CalamineSheet, merges: list[Merge]) -> Iterator[tuple[int, list[Any]]]:
+    rows = sheet.to_python()
+    first_row, first_column = sheet.start or (0, 0)
+    # A label merged down over its rows is stored in the first of them alone.
+    for (top, left), (bottom, _) in merges:
+        if top >= first_row and 0 <= left - first_column < sheet.width:
+            merged = rows[top - first_row : bottom - first_row + 1]
+            for row in merged:
+                row[left - first_column] = merged[0][left - first_column]
+    return enumerate(rows, first_row + 1)
+
+
+def _ods_merges(path: Path, sheet: str) -> Iterator[Merge]:
+    """Cells merged over rows, which calamine reports for Excel's formats alone."""
+    with zipfile.ZipFile(path) as archive:
+        content = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
+    if not re.search(rb"number-rows-spanned=.(?!1\D)", content):
+        return
+    top, merges = 0, []
+    for _, element in ElementTree.iterparse(io.BytesIO(content)):
+        if element.tag == f"{_ODS_TABLE}table-row":
+            left = 0
+            for cell in element:
+                if (height := int(cell.get(f"{_ODS_TABLE}number-rows-spanned", 1))) > 1:
+                    merges.append(((top, left), (top + height - 1, left)))
+                left += int(cell.get(f"{_ODS_TABLE}number-columns-repeated", 1))
+            top += int(element.get(f"{_ODS_TABLE}number-rows-repeated", 1))
+            element.clear()
+        elif element.tag == f"{_ODS_TABLE}table":
+            if element.get(f"{_ODS_TABLE}name") == sheet:
+                yield from merges
+            top, merges = 0, []
+
+
+def _as_text(cell: object) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
