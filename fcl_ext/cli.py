@@ -37,6 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = f"{error}. In the fcl-ext folder, `pip install '.[all]'` brings what it needs."
     except (ValueError, OSError) as error:
         problem = str(error)
+    except RuntimeError as error:
+        if "operator torchvision::" not in str(error):
+            raise
+        problem = f"{error}. Install torch and torchvision as a pair, from one source."
     except KeyboardInterrupt:
         return 130
     else:

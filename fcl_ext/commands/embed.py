@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from fcl_ext.commands._settings import add_checkpoint, given_settings
+from fcl_ext.report.output import check_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from fcl_ext.training.checkpoint import Checkpoint
     from fcl_ext.training.world import choose_device
 
+    check_folder(args.out.parent)
     if not args.overwrite:
         files.refuse_existing(args.out)
     stored, device = Checkpoint.load(args.checkpoint), choose_device(args.device)

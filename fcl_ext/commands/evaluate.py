@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from fcl_ext.commands._settings import add_checkpoint, given_settings
+from fcl_ext.report.output import check_folder
 
 _OUTPUTS = ("evaluation.json", "spectrum.png", "saliency.png")
 
@@ -20,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
     from fcl_ext.training.world import choose_device
 
     scores, spectrum, saliency = (args.out / name for name in _OUTPUTS)
+    check_folder(args.out)
     if not args.overwrite:
         files.refuse_existing(scores, spectrum, saliency)
     stored, device = Checkpoint.load(args.checkpoint), choose_device(args.device)
@@ -34,7 +36,8 @@ def run(args: argparse.Namespace) -> None:
         drawn[saliency] = figures.saliency_figure(models, data, device)
     for path in (spectrum, saliency):
         if path in drawn:
-            drawn[path].savefig(path, dpi=120)
+            with files.replacing(path) as partial:
+                drawn[path].savefig(partial, format="png", dpi=120)
         else:
             path.unlink(missing_ok=True)
     print(f"{scoring.summary(metrics)}\nWrote {', '.join(map(str, [scores, *drawn]))}")
