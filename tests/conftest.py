@@ -51,3 +51,11 @@ def backend(request, device):
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _empty_compile_cache(tmp_path_factory):
+    """torch's own cache would hand back what it compiled from another version of the operators."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        yield
