@@ -27,7 +27,6 @@ class CMakeBuild(build_ext):
         package = Path(self.get_ext_fullpath(BUILD_INFO)).resolve().parent
         options = {
             "CMAKE_BUILD_TYPE": "Release",
-            "CMAKE_INSTALL_PREFIX": package,
             "Python_EXECUTABLE": sys.executable,
             "pybind11_DIR": pybind11.get_cmake_dir(),
             "FCL_TORCH_DIR": torch_folder(),
@@ -39,10 +38,12 @@ class CMakeBuild(build_ext):
         configure = ["--fresh", "-S", SOURCE, "-B", self.build_temp, "-G", "Ninja"]
         self.cmake(*configure, *(f"-D{name}={value}" for name, value in options.items()))
         self.cmake("--build", self.build_temp)
-        self.cmake("--install", self.build_temp)
-        if package != SOURCE / "fcl_ext":
-            # A Python started in this folder imports the source, so that must work too.
-            self.cmake("--install", self.build_temp, "--prefix", SOURCE / "fcl_ext")
+        # A Python started in this folder imports the source, so that gets the libraries too.
+        for prefix in {package, SOURCE / "fcl_ext"}:
+            # What an earlier build with other settings left would be shipped, and loaded.
+            for stale in prefix.glob("lib/libfcl_*.so"):
+                stale.unlink()
+            self.cmake("--install", self.build_temp, "--prefix", prefix)
 
     def cmake(self, *arguments: str | Path) -> None:
         # pip may be run from an environment that was never activated.
