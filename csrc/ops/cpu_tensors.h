@@ -6,6 +6,7 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <algorithm>
 #include <initializer_list>
 #include <sstream>
 #include <stdexcept>
@@ -32,6 +33,27 @@ inline ScalarType compute_type(const Tensor& tensor) {
 
 inline Tensor as_type(const Tensor& tensor, ScalarType type) {
   return tensor.scalar_type() == type ? tensor : torch::stable::to(tensor, type);
+}
+
+template <class T>
+std::int32_t type_code() {
+  if (std::is_same_v<T, float>) return aoti_torch_dtype_float32();
+  return std::is_same_v<T, double> ? aoti_torch_dtype_float64() : aoti_torch_dtype_int64();
+}
+
+// torch::stable::empty looks up its operator by name, which takes as long as a small problem.
+template <class T>
+Tensor new_tensor(const std::vector<Index>& sizes) {
+  std::vector<Index> strides(sizes.size(), 1);
+  for (std::size_t i = sizes.size(); i > 1; --i) {
+    strides[i - 2] = strides[i - 1] * std::max<Index>(sizes[i - 1], 1);
+  }
+  AtenTensorHandle handle;
+  if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), type_code<T>(),
+                               aoti_torch_device_type_cpu(), 0, &handle) != AOTI_TORCH_SUCCESS) {
+    fail("there is not enough memory for the result of an fcl operator");
+  }
+  return Tensor(handle);
 }
 
 // A contiguous tensor as a batch of matrices. A vector is one row, and a number is 1 x 1.
@@ -83,8 +105,8 @@ class Batch {
   Matrices input(const Tensor& tensor) const { return input(tensor, {rows, cols}); }
 
   Matrices output(std::initializer_list<Index> trailing) const {
-    const torch::stable::Device cpu(torch::headeronly::DeviceType::CPU);
-    const Tensor tensor = torch::stable::empty(shape(trailing), type_, std::nullopt, cpu);
+    const auto allocate = type_ == ScalarType::Double ? new_tensor<double> : new_tensor<float>;
+    const Tensor tensor = allocate(shape(trailing));
     return {tensor, tensor.mutable_data_ptr(), trailing};
   }
   Matrices output() const { return output({rows, cols}); }

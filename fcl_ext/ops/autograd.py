@@ -48,11 +48,13 @@ def differentiable(
     native_backward: Callable[..., tuple[Tensor, ...]],
     *,
     save_outputs: slice | None = None,
+    first_output_only: bool = False,
 ) -> Callable[..., Any]:
     """Returns ``native_forward(first, second, *options)``, differentiable in its two tensors.
 
     ``native_backward(*grads, first, second, *saved_outputs, *options)`` returns the gradients of
-    the leading inputs. The gradient of an output that was not used is None.
+    the leading inputs. The gradient of an output that was not used is None. With
+    ``first_output_only``, the other outputs serve only the backward, and have no gradients.
     """
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -66,10 +68,12 @@ def differentiable(
         def forward(ctx: Any, *inputs: Any) -> Any:
             outputs = native_forward(*inputs)
             save(ctx, inputs, outputs)
-            return outputs
+            return outputs[0] if first_output_only else outputs
 
         @staticmethod
         def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+            if first_output_only:
+                grads = grads[:1]
             arguments = (*grads, *ctx.saved_tensors, *ctx.options)
             if all(grad is None for grad in grads):
                 results: tuple[Tensor, ...] = ()
@@ -92,7 +96,10 @@ def differentiable(
             return native_forward(*inputs)
 
     def apply(*inputs: Any) -> Any:
-        return (Transformable if _under_torch_func() else Native).apply(*inputs)
+        if not _under_torch_func():
+            return Native.apply(*inputs)
+        outputs = Transformable.apply(*inputs)
+        return outputs[0] if first_output_only else outputs
 
     Native._backward_cls.__name__ = f"{name.title().replace('_', '')}Backward"
     return apply
@@ -102,3 +109,13 @@ def may_need_gradient(first: Tensor, second: Tensor) -> bool:
     # A tensor wrapped by torch.func hides whether the one inside requires a gradient.
     wanted = first.requires_grad or second.requires_grad
     return (wanted and torch.is_grad_enabled()) or _under_torch_func()
+
+
+def may_overwrite(saved: Tensor, grad: Tensor) -> bool:
+    """Whether this backward is the last to read a saved tensor, and nothing traces or maps it."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch._C._autograd._get_current_graph_task_keep_graph()
+        or torch._C._dispatch_isTensorSubclassLike(saved)
+        or torch._C._dispatch_isTensorSubclassLike(grad)
+    )

@@ -17,7 +17,7 @@ from fcl_ext._arguments import (
     checked_views,
     compute_type,
 )
-from fcl_ext.ops.autograd import differentiable, may_need_gradient
+from fcl_ext.ops.autograd import differentiable, may_need_gradient, may_overwrite
 from fcl_ext.ops.library import has_kernels
 from fcl_ext.ops.registration import private_operator, public_operator
 
@@ -25,13 +25,23 @@ _scale_gradients = torch.ops.fcl._fisher_loss_backward.default
 
 
 def _loss_backward(
-    grad: Tensor, _g1: None, _g2: None, z1: Tensor, z2: Tensor, g1: Tensor, g2: Tensor, *_: Any
+    grad: Tensor, z1: Tensor, z2: Tensor, g1: Tensor, g2: Tensor, *_: Any
 ) -> tuple[Tensor, Tensor]:
-    return _scale_gradients(grad, g1, g2, z1.dtype)
+    # A GPU scales both in one launch, but on the CPU new tensors cost up to a quarter of the step.
+    if not (g1.is_cpu and g1.dtype == z1.dtype and may_overwrite(g1, grad)):
+        return _scale_gradients(grad, g1, g2, z1.dtype)
+    if grad.dim() == 0 and grad.item() == 1:
+        return g1, g2
+    factors = grad[..., None, None]
+    return g1.mul_(factors), g2.mul_(factors)
 
 
 _loss = differentiable(
-    "fisher_loss", torch.ops.fcl._fisher_loss.default, _loss_backward, save_outputs=slice(1, 3)
+    "fisher_loss",
+    torch.ops.fcl._fisher_loss.default,
+    _loss_backward,
+    save_outputs=slice(1, 3),
+    first_output_only=True,
 )
 _spectrum = differentiable(
     "fisher_spectrum",
@@ -59,7 +69,7 @@ def fisher_loss(
     if not has_kernels(z1):
         return reference.fisher_loss(z1, z2, reg, margin, objective, normalize, average)
     number = OBJECTIVES.index(objective)
-    return _loss(z1, z2, reg, margin, number, normalize, average, may_need_gradient(z1, z2))[0]
+    return _loss(z1, z2, reg, margin, number, normalize, average, may_need_gradient(z1, z2))
 
 
 @public_operator(

@@ -58,9 +58,7 @@ cpu::Input<T> row_matrix(Tensor& tensor, Index rows = kAnySize, Index cols = kAn
 template <class T>
 struct Output {
   explicit Output(std::initializer_list<Index> shape)
-      : tensor(torch::stable::empty(shape, kTypeOf<T>, std::nullopt,
-                                    torch::stable::Device(torch::headeronly::DeviceType::CPU))),
-        data(static_cast<T*>(tensor.mutable_data_ptr())) {}
+      : tensor(new_tensor<T>(shape)), data(static_cast<T*>(tensor.mutable_data_ptr())) {}
 
   Tensor tensor;
   T* data;
