@@ -31,7 +31,7 @@ void multiply_tile(const Panel<T>& panel, T* c, const T* a, Index begin, Index e
   for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Vec<T>{};
   for (Index k = begin; k < end; ++k, a += col_stride, b += b_stride) {
     const Vec<T> left = load(b), right = load(b + (Vectors - 1) * L);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
       const Vec<T> factor = broadcast(a[i * row_stride]);
       sums[i][0] += factor * left;
@@ -66,6 +66,23 @@ template <class T, int Vectors>
 constexpr void (*kTileKernels[kTileRows])(const Panel<T>&, T*, const T*, Index, Index) = {
     multiply_tile<T, 1, Vectors>, multiply_tile<T, 2, Vectors>, multiply_tile<T, 3, Vectors>,
     multiply_tile<T, 4, Vectors>, multiply_tile<T, 5, Vectors>, multiply_tile<T, 6, Vectors>};
+
+// The first rows of a panel on the diagonal, whose second vector lies wholly above it.
+template <class T>
+constexpr int kCornerRows = std::min(kLanes<T>, 8);
+
+template <class T>
+void multiply_corner(const Panel<T>& panel, T* c, const T* a, Index begin, Index end) {
+  Panel<T> left = panel;
+  left.cols = kLanes<T>;
+  multiply_tile<T, kCornerRows<T>, 1>(left, c, a, begin, end);
+}
+
+// Fewer than four rows wait for their own sums, so the last two tiles share what is left.
+constexpr Index tile_height(Index rows_left, bool packed) {
+  if (rows_left <= kTileRows) return rows_left;
+  return packed ? kTileRows : std::min<Index>(kTileRows, rows_left - 4);
+}
 
 template <class T>
 void pack_panel(T* packed, Input<T> b) {
@@ -138,14 +155,17 @@ void multiply_share(View<T> c, Input<T> a, Input<T> b, Product how, Share share)
         }
 
         const auto* kernels = cols > kLanes<T> ? kTileKernels<T, 2> : kTileKernels<T, 1>;
-        const Index skipped = how.lower_only && j > top ? (j - top) / kTileRows * kTileRows : 0;
-        for (Index i = top + skipped; i < bottom; i += kTileRows) {
-          const Index rows = std::min<Index>(kTileRows, bottom - i);
+        const Index above = how.lower_only ? std::max<Index>(j - top, 0) : 0;
+        const Index first = top + (pack_a ? above / kTileRows * kTileRows : above);
+        for (Index i = first, rows; i < bottom; i += rows) {
+          const bool corner = how.lower_only && !pack_a && i == j && cols > kLanes<T> &&
+                              i + kCornerRows<T> <= bottom;
+          rows = corner ? kCornerRows<T> : tile_height(bottom - i, pack_a);
           const Index from = how.a == Shape::kUpper ? std::clamp(i - k, begin, end) : begin;
           const Index to = how.a == Shape::kLower ? std::clamp(i + rows - k, begin, end) : end;
           if (from >= to && panel.accumulate) continue;
           const T* tile = pack_a ? packed_a.data() + (i - top) * depth : &a(i, k);
-          kernels[rows - 1](panel, &c(i, j), tile, from, to);
+          (corner ? multiply_corner<T> : kernels[rows - 1])(panel, &c(i, j), tile, from, to);
         }
       }
     }

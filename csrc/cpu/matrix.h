@@ -81,9 +81,9 @@ T largest_magnitude(const Matrix<T>& matrix) {
     Vec<T> row_peaks{};
     for (Index j = 0; j < matrix.cols; j += kLanes<T>) {
       const Vec<T> size = magnitude(load(matrix.row(i) + j));
-      row_peaks = size > row_peaks ? size : row_peaks;
+      row_peaks = greater(size, row_peaks);
     }
-    peaks = row_peaks > peaks ? row_peaks : peaks;
+    peaks = greater(row_peaks, peaks);
   }
   T peak = 0;
   for (int lane = 0; lane < kLanes<T>; ++lane) peak = std::max(peak, peaks[lane]);

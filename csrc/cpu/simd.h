@@ -72,6 +72,11 @@ inline V magnitude(V value) {
   return value < 0 ? -value : value;
 }
 
+template <class V>
+inline V greater(V a, V b) {
+  return a > b ? a : b;
+}
+
 namespace detail {
 
 template <int... Lane, class V>

@@ -7,14 +7,18 @@
 #include "cpu/contrast/moments.h"
 #include "cpu/contrast/projections.h"
 #include "cpu/contrast/sweep.h"
-#include "cpu/contrast/tasks.h"
 #include "cpu/matrix.h"
+#include "cpu/tasks.h"
 
 namespace fcl::cpu {
 namespace {
 
 // A projection's variance is rounding noise below this many epsilons of its terms' variances.
 constexpr double kNoSpread = 16;
+
+// From this many columns on, reading the first pass's projections back beats forming them again.
+constexpr Index kLeastKeptCols = 32;
+constexpr double kMostKeptBytes = 24 << 20;
 
 using Numbers = std::vector<double>;
 
@@ -125,12 +129,22 @@ std::vector<bool> measure(CcpcaPath<T> path, const Standardised<T>& table, Input
     }
   }
   const std::vector<Index> owners(q, 0);
-  const Axes<T> axes{q, origin.data(), weights, owners.data()};
-  const GroupedRows<T> parts[] = {{target, nullptr, 0}, {rest, nullptr, 1}};
+  Axes<T> axes{q, origin.data(), weights, owners.data()};
+  GroupedRows<T> parts[] = {{target, nullptr, 0}, {rest, nullptr, 1}};
 
   const Matrix<double> spreads(kSpreadRows, q);
   clear_spreads(spreads);
-  for (const auto& part : parts) add_spreads<T>(spreads, part, axes, cluster_means.data());
+  const Index width = round_up(q, kLanes<T>);
+  const bool keep = d >= kLeastKeptCols && count * width * sizeof(T) <= kMostKeptBytes;
+  const Scratch<T> memory(keep ? (target.rows + rest.rows) * width : 0);
+  T* unused = memory.data();
+  for (auto& part : parts) {
+    const View<T> kept = keep ? contiguous_view(unused, part.rows.rows, width) : View<T>{};
+    add_spreads<T>(spreads, part, axes, cluster_means.data(), kept);
+    if (keep) part.rows = kept.block(0, 0, kept.rows, q);
+    unused += kept.rows * width;
+  }
+  if (keep) axes.weights = {};
 
   std::vector<bool> has_spread(q);
   std::vector<Index> starts(q + 1, 0);

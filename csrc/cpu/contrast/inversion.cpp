@@ -12,8 +12,8 @@
 
 #include "cpu/contrast/lanczos.h"
 #include "cpu/contrast/pencil.h"
-#include "cpu/contrast/tasks.h"
 #include "cpu/contrast/triangular.h"
+#include "cpu/tasks.h"
 
 namespace fcl::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // Solves a vector's worth of alphas at once, one in each lane. A small matrix's rows are too short
 // to fill vectors, but here every instruction of the reduction does full work, with no shuffles.
 #include "cpu/contrast/pencil.h"
-#include "cpu/contrast/tasks.h"
 #include "cpu/contrast/tridiagonal_top.h"
+#include "cpu/tasks.h"
 
 namespace fcl::cpu {
 namespace {

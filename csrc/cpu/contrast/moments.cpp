@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "cpu/contrast/centre.h"
-#include "cpu/contrast/tasks.h"
 #include "cpu/gemm.h"
+#include "cpu/tasks.h"
 
 namespace fcl::cpu {
 namespace {
@@ -42,6 +42,15 @@ Scratch<Work> origin_of(const Members<T>& members) {
   return origin;
 }
 
+// Its arguments are copies, which the compiler need not read again after every store.
+template <class Work, class T>
+void centre_rows(View<Work> block, Members<T> members, Index first, const Work* origin) {
+  for (Index r = 0; r < block.rows; ++r) {
+    __builtin_prefetch(members.row(std::min(first + r + 32, members.count - 1)));
+    centre_row(block.row(r), members.row(first + r), origin, block.cols);
+  }
+}
+
 // The lower triangle of the sum of z z^T, for z = (row - origin, 1): its last row is the sum of z.
 template <class Work, class T>
 Matrix<double> slab_sums(const Members<T>& members, const Work* origin, Index begin, Index end) {
@@ -52,7 +61,7 @@ Matrix<double> slab_sums(const Members<T>& members, const Work* origin, Index be
   for (Index top = begin; top < end; top += kBlockRows) {
     const Index rows = std::min(kBlockRows, end - top);
     parallel_for(rows, 4.0 * rows * d, [&](Index from, Index to) {
-      for (Index r = from; r < to; ++r) centre_row(block.row(r), members.row(top + r), origin, d);
+      centre_rows<Work>(block.block(from, 0, to - from, d), members, top + from, origin);
     });
     const Input<Work> padded = block.block(0, 0, rows, block.padded_cols());
     gemm<Work>(products, padded.block(0, 0, rows, d + 1).transposed(), padded, Product{}.lower());

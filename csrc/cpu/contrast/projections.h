@@ -30,9 +30,10 @@ enum Spread { kLeast, kGreatest, kSquares, kClusterSquares, kSpreadRows };
 void clear_spreads(View<double> spreads);
 
 // kClusterSquares sums the squared distances of the cluster's projections from `cluster_means`.
+// `kept`, if given, gets the projections; its rows need room for whole vectors.
 template <class T>
 void add_spreads(View<double> spreads, GroupedRows<T> table, Axes<T> axes,
-                 const double* cluster_means);
+                 const double* cluster_means, View<T> kept = {});
 
 // The limits of one call, within which bins' numbers and counts fit 32 bits.
 inline constexpr Index kMostBins = Index{1} << 29, kMostRows = Index{1} << 31;

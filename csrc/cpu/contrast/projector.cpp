@@ -71,9 +71,10 @@ Projector<T>::Projector(const Axes<T>& axes) : origin_(axes.origin) {
 }
 
 template <class T>
-void Projector<T>::project(View<T> out, Input<T> rows) const {
+Input<T> Projector<T>::project(View<T> out, Input<T> rows) const {
   const Index d = weights_.rows;
   if (d == 0) {
+    if (rows.cols == out.cols) return rows;
     convert(out.block(0, 0, rows.rows, rows.cols), rows);
   } else if (d > kMostStreamedCols) {
     const Matrix<T> centred(rows.rows, d);
@@ -86,6 +87,7 @@ void Projector<T>::project(View<T> out, Input<T> rows) const {
                                              weights_.block(0, j, d, cols));
     }
   }
+  return out;
 }
 
 template class Projector<float>;

@@ -12,7 +12,8 @@ class Projector {
   explicit Projector(const Axes<T>& axes);
 
   // The width of `out` is the number of axes, rounded up to whole vectors.
-  void project(View<T> out, Input<T> rows) const;
+  // Returns `out`, or the rows where those are projections of that width already.
+  Input<T> project(View<T> out, Input<T> rows) const;
 
  private:
   const T* origin_;

@@ -3,8 +3,8 @@
 #include <stdexcept>
 
 #include "cpu/contrast/pencil.h"
-#include "cpu/contrast/tasks.h"
 #include "cpu/symmetric_eigen.h"
+#include "cpu/tasks.h"
 
 namespace fcl::cpu {
 namespace {

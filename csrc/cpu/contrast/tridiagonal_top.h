@@ -9,11 +9,6 @@
 
 namespace fcl::cpu {
 
-template <class V>
-inline V greater(V a, V b) {
-  return a > b ? a : b;
-}
-
 template <class T, class V>
 inline V square_root(V value) {
   if constexpr (std::is_same_v<T, V>) {

@@ -1,4 +1,5 @@
 #include "cpu/fisher/form.h"
+#include "cpu/tasks.h"
 
 namespace fcl::cpu {
 namespace {
@@ -27,20 +28,24 @@ std::optional<double> FeatureForm<T>::smooth_sum(Objective objective, double wei
 
   Matrix<T> total = copy_of<T>(within);
   add_scaled<T>(total, 1, between);
-  const auto total_factors = factor(std::move(total), reg_);
-  if (!total_factors) return std::nullopt;
   if (objective == Objective::kLogdet) {
-    const auto factors = factor(std::move(within), reg_);
-    if (!factors) return std::nullopt;
+    Matrix<T> matrices[] = {std::move(total), std::move(within)};
+    double logs[2];
+    run_tasks(2, 0.5 * w_.cols * w_.cols * w_.cols, [&](Index i) {
+      const auto factors = factor(copy_of<T>(matrices[i]), reg_);
+      logs[i] = factors ? factors->log_determinant() : NAN;
+      if (factors && gradients.wanted()) copy<T>(matrices[i], factors->inverse());
+    });
+    if (std::isnan(logs[0] - logs[1])) return std::nullopt;
     if (gradients.wanted()) {
-      const Matrix<T> p = total_factors->inverse();
-      Matrix<T> q = factors->inverse();
-      add_scaled<T>(q, -1, p);
-      backward(p, q, weight, gradients);
+      add_scaled<T>(matrices[1], -1, matrices[0]);
+      backward(matrices[0], matrices[1], weight, gradients);
     }
-    return total_factors->log_determinant() - factors->log_determinant();
+    return logs[0] - logs[1];
   }
 
+  const auto total_factors = factor(std::move(total), reg_);
+  if (!total_factors) return std::nullopt;
   Matrix<T> inverse = total_factors->inverse();
   const double sum = trace_of_product(inverse, between);
   if (!gradients.wanted()) return sum;

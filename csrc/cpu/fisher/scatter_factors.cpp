@@ -31,25 +31,37 @@ T* total(Matrix<T>& sums) {
 
 // Zero for a row of zeros, which then stays zero and gets no gradient.
 template <class T>
-T inverse_norm(const T* row, Index size) {
-  using Limits = std::numeric_limits<T>;
-  const T squares = dot(row, row, size);
-  if (squares > Limits::min() / kEpsilon<T> && squares <= Limits::max()) {
-    return 1 / std::sqrt(squares);
-  }
-  T peak = 0, scaled_squares = 0;
+T inverse_norm_of_any_scale(const T* row, Index size) {
+  T peak = 0, squares = 0;
   for (Index j = 0; j < size; ++j) peak = std::max(peak, std::abs(row[j]));
   if (peak == 0) return 0;
-  for (Index j = 0; j < size; ++j) scaled_squares += (row[j] / peak) * (row[j] / peak);
-  return 1 / std::sqrt(scaled_squares) / peak;
+  for (Index j = 0; j < size; ++j) squares += (row[j] / peak) * (row[j] / peak);
+  return 1 / std::sqrt(squares) / peak;
 }
 
-// Removes the gradient's part along the row, which normalising undoes.
+// Of at most a block of rows. Roots and divisions have a loop of their own, which vectorises.
 template <class T>
-void normalize_backward(T* __restrict gradient, const T* __restrict row, T inverse, Index size) {
-  const T along = dot(gradient, row, size) * inverse;
-  for (Index j = 0; j < size; ++j)
-    gradient[j] = (gradient[j] - along * (row[j] * inverse)) * inverse;
+void find_inverse_norms(T* inverses, Input<T> rows) {
+  using Limits = std::numeric_limits<T>;
+  T squares[kBlockRows];
+  for (Index i = 0; i < rows.rows; ++i) squares[i] = dot(rows.row(i), rows.row(i), rows.cols);
+  for (Index i = 0; i < rows.rows; ++i) inverses[i] = 1 / std::sqrt(squares[i]);
+  for (Index i = 0; i < rows.rows; ++i) {
+    if (squares[i] > Limits::min() / kEpsilon<T> && squares[i] <= Limits::max()) continue;
+    inverses[i] = inverse_norm_of_any_scale(rows.row(i), rows.cols);
+  }
+}
+
+// Calls step(j, get, put) over a row without padding: on vectors, and then on single entries.
+template <class T, class Step>
+inline void along_row(Index size, const Step& step) {
+  Index j = 0;
+  for (; j + kLanes<T> <= size; j += kLanes<T>) {
+    step(j, [](const T* at) { return load(at); }, [](T* at, Vec<T> value) { store(at, value); });
+  }
+  for (; j < size; ++j) {
+    step(j, [](const T* at) { return Vec<T>{*at}; }, [](T* at, Vec<T> value) { *at = value[0]; });
+  }
 }
 
 // Rows centred on mean + share (last - mean) have, without the last, the scatter of all of them
@@ -68,30 +80,38 @@ ScatterFactors<T>::ScatterFactors(Input<T> z1, Input<T> z2, bool normalize)
       normalize_(normalize),
       within_(z1.rows, z1.cols),
       between_(z1.rows, z1.cols),
-      inverse_norms_(2 * z1.rows) {
+      inverse_norms_(2, z1.rows) {
   constexpr int L = kLanes<T>;
   const Index n = z1.rows, d = z1.cols;
   const T weight = static_cast<T>(1 / std::sqrt(2.0 * n));
-  const auto scale_of = [&](const T* row) { return normalize ? inverse_norm(row, d) : T{1}; };
+  const auto find_scales = [&](T* scales, Input<T> rows) {
+    normalize ? find_inverse_norms(scales, rows) : void(std::fill_n(scales, rows.rows, T{1}));
+  };
 
   // Measuring from the first row keeps a large mean from swallowing the spread.
   Matrix<T> origins(2, d), sums(ceil_div(n, kBlockRows), d);
-  scaled_copy(origins.row(0), scale_of(z1.row(0)), z1.row(0), d);
-  scaled_copy(origins.row(1), scale_of(z2.row(0)), z2.row(0), d);
+  for (int view = 0; view < 2; ++view) {
+    const Input<T> first_row = (view ? z2 : z1).block(0, 0, 1, d);
+    T factor;
+    find_scales(&factor, first_row);
+    scaled_copy(origins.row(view), factor, first_row.data, d);
+  }
   for_row_blocks(n, d, [&](Index block, Index begin, Index end) {
-    // Loops of their own let the norms' latencies overlap, and keep the products from fusing with
-    // the subtraction below, after which equal rows would no longer cancel exactly.
-    for (Index i = begin; i < end; ++i) {
-      inverse_norms_[2 * i] = scale_of(z1.row(i));
-      inverse_norms_[2 * i + 1] = scale_of(z2.row(i));
-    }
+    find_scales(&inverse_norms_(0, begin), z1.block(begin, 0, end - begin, d));
+    find_scales(&inverse_norms_(1, begin), z2.block(begin, 0, end - begin, d));
     T* sum = sums.row(block);
     std::fill_n(sum, d, T{0});
     const T *origin1 = origins.row(0), *origin2 = origins.row(1);
     for (Index i = begin; i < end; ++i) {
       T *w = within_.row(i), *b = between_.row(i);
-      scaled_copy(w, inverse_norms_[2 * i], z1.row(i), d);
-      scaled_copy(b, inverse_norms_[2 * i + 1], z2.row(i), d);
+      const T *row1 = z1.row(i), *row2 = z2.row(i);
+      const T scale1 = inverse_norms_(0, i), scale2 = inverse_norms_(1, i);
+      // A loop of their own keeps the products from fusing with the subtraction below, after which
+      // equal rows would no longer cancel exactly.
+      along_row<T>(d, [&](Index j, auto get, auto put) {
+        put(w + j, get(row1 + j) * scale1);
+        put(b + j, get(row2 + j) * scale2);
+      });
       for (Index j = 0; j < d; j += L) {
         const Vec<T> x = load(w + j), y = load(b + j);
         const Vec<T> both = (x - load(origin1 + j)) + (y - load(origin2 + j));
@@ -121,8 +141,12 @@ void ScatterFactors<T>::backward(Gradients<T> gradients) const {
   Matrix<T> sums(ceil_div(n - 1, kBlockRows), d);
   for_row_blocks(n - 1, d, [&](Index block, Index begin, Index end) {
     std::fill_n(sums.row(block), d, T{0});
-    for (Index i = begin; i < end; ++i)
-      add_scaled(sums.row(block), T{1}, gradients.second.row(i), d);
+    T* sum = sums.row(block);
+    for (Index i = begin; i < end; ++i) {
+      const T* row = gradients.second.row(i);
+      along_row<T>(d,
+                   [&](Index j, auto get, auto put) { put(sum + j, get(sum + j) + get(row + j)); });
+    }
   });
   T* mean_part = total(sums);
   scaled_copy(gradients.second.row(n - 1), -share, mean_part, d);
@@ -130,16 +154,27 @@ void ScatterFactors<T>::backward(Gradients<T> gradients) const {
 
   for_row_blocks(n, d, [&](Index, Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      T* __restrict first = gradients.first.row(i);
-      T* __restrict second = gradients.second.row(i);
-      for (Index j = 0; j < d; ++j) {
-        const T apart = first[j], together = second[j] - mean_part[j];
-        first[j] = (together + apart) * weight;
-        second[j] = (together - apart) * weight;
-      }
+      T *first = gradients.first.row(i), *second = gradients.second.row(i);
+      const T *row1 = z1_.row(i), *row2 = z2_.row(i);
+      Vec<T> products1{}, products2{};
+      along_row<T>(d, [&](Index j, auto get, auto put) {
+        const Vec<T> apart = get(first + j), together = get(second + j) - get(mean_part + j);
+        const Vec<T> x = (together + apart) * weight, y = (together - apart) * weight;
+        products1 += x * get(row1 + j);
+        products2 += y * get(row2 + j);
+        put(first + j, x);
+        put(second + j, y);
+      });
       if (!normalize_) continue;
-      normalize_backward(first, z1_.row(i), inverse_norms_[2 * i], d);
-      normalize_backward(second, z2_.row(i), inverse_norms_[2 * i + 1], d);
+      // Normalising undoes the gradient's part along the row.
+      const T scale1 = inverse_norms_(0, i), scale2 = inverse_norms_(1, i);
+      const T along1 = sum_lanes(products1) * scale1, along2 = sum_lanes(products2) * scale2;
+      along_row<T>(d, [&](Index j, auto get, auto put) {
+        const Vec<T> x = get(first + j) - along1 * (get(row1 + j) * scale1);
+        const Vec<T> y = get(second + j) - along2 * (get(row2 + j) * scale2);
+        put(first + j, x * scale1);
+        put(second + j, y * scale2);
+      });
     }
   });
 }

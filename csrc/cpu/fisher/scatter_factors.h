@@ -33,8 +33,8 @@ class ScatterFactors {
   Input<T> z1_, z2_;
   bool normalize_;
   Matrix<T> within_, between_;
-  // For row i of the two views, at 2 i and 2 i + 1.
-  Scratch<T> inverse_norms_;
+  // A row for each view.
+  Matrix<T> inverse_norms_;
 };
 
 }  // namespace fcl::cpu
