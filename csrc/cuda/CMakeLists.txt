@@ -3,6 +3,7 @@ if(NOT FCL_TORCH_CUDA)
   if(NOT FCL_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "CUDA was asked for, but the torch in ${FCL_TORCH_DIR} has none")
   endif()
+  message(STATUS "fcl-ext: no CUDA library, since the torch in ${FCL_TORCH_DIR} has no CUDA")
   return()
 endif()
 
