@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from fcl_ext._arguments import NULL_SHARE, OBJECTIVES, compute_type
+from fcl_ext._arguments import OBJECTIVES, compute_type
+from fcl_ext._objectives import within_margin
 from fcl_ext.ops.large.steps import (
     finish,
     finite,
@@ -89,9 +90,7 @@ def _fisher_loss(
     problem = _Reduced(z1, z2, reg, normalize)
     if OBJECTIVES[objective] == "margin":
         values, vectors = problem.spectrum()
-        null = values <= NULL_SHARE * values[..., -1:]
-        least = values.masked_fill(null, torch.inf).amin(-1, keepdim=True)
-        used = (values - least < margin).double()
+        used = within_margin(values, torch.ones_like(values, dtype=torch.bool), margin).double()
         slopes = -used / used.sum(-1, keepdim=True) if average else -used
         loss, slope = (slopes * values).sum(-1), _from_spectrum(slopes, vectors)
     else:
