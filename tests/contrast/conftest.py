@@ -29,3 +29,4 @@ def small_chunks(monkeypatch):
 def device_route(monkeypatch):
     """Sends CPU tensors through the code that CUDA tensors take."""
     monkeypatch.setattr("fcl_ext.ops.contrast.products.is_native", lambda device: False)
+    monkeypatch.setattr("fcl_ext.ops.contrast.operators._MOST_FUSED_WORK", 0)

@@ -52,9 +52,10 @@ def test_equals_the_reference(shape, scaling, grid, route):
     assert_close(ccpca(*arguments), reference.ccpca(*arguments))
 
 
-@pytest.mark.parametrize("count", [1, 7, 9, 41, 130])
-def test_any_number_of_alphas(count):
-    arguments = *cluster_and_rest(50, 90, 6), torch.linspace(0, 5, count, dtype=torch.float64)
+@pytest.mark.parametrize("d", [6, 32], ids=["projected twice", "projections kept"])
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 41, 130])
+def test_any_number_of_alphas(count, d):
+    arguments = *cluster_and_rest(50, 190, d), torch.linspace(0, 5, count, dtype=torch.float64)
     assert_close(ccpca(*arguments), reference.ccpca(*arguments))
 
 
@@ -176,6 +177,9 @@ ROWS, ONE = torch.arange(12.0).view(4, 3) ** 2, torch.ones(1)
     [
         ((ROWS, ROWS[:, :2], ONE), r"\[4, 3\] and \[4, 2\]"),
         ((ROWS[0], ROWS, ONE), "shapes"),
+        ((ROWS[:, :0], ROWS[:, :0], ONE), "d at least 1"),
+        ((ROWS, ROWS, ONE[:0]), "q at least 1"),
+        ((ROWS, ROWS, ONE, np.nan), "gamma"),
         ((ROWS[:0], ROWS, ONE), "they have 0 and 4"),
         ((ROWS, ROWS[:1], ONE), "they have 4 and 1"),
         ((ROWS, ROWS, ONE[0]), "alphas must have shape"),
@@ -188,4 +192,13 @@ ROWS, ONE = torch.arange(12.0).view(4, 3) ** 2, torch.ones(1)
 )
 def test_bad_arguments(arguments, message, route):
     with pytest.raises(ValueError, match=message):
+        ccpca(*arguments)
+
+
+@pytest.mark.parametrize("position", range(3))
+@pytest.mark.parametrize("spoil", [torch.Tensor.to_sparse, torch.Tensor.cfloat])
+def test_sparse_and_complex_tensors_are_refused(spoil, position):
+    arguments = [ROWS, ROWS, ONE]
+    arguments[position] = spoil(arguments[position])
+    with pytest.raises(TypeError, match="dense and real"):
         ccpca(*arguments)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext.ops.contrast import products
 from fcl_ext.ops.contrast.clusters import sweep_clusters
 from fcl_ext.ops.contrast.covariances import SCALINGS, check_scaling, is_wide
 from fcl_ext.ops.contrast.pencil import top_eigenpairs
@@ -18,6 +17,9 @@ from fcl_ext.ops.registration import LIBRARY
 # takes only jobs of at most this many multiply-adds and entries.
 _MOST_FUSED_WORK = 1e11
 _MOST_FUSED_ENTRIES = 1 << 24
+_NATIVE_TYPES = (torch.float32, torch.float64)
+
+_one_call = torch.ops.fcl._ccpca.default
 
 
 def check_gamma(gamma: float) -> None:
@@ -89,28 +91,43 @@ def _cpca_sweep_shapes(
     return values, values.new_empty(*values.shape, target.shape[0])
 
 
-def _fits_one_call(target: Tensor, rest: Tensor, alphas: Tensor, scaling: str) -> bool:
-    (rows, d), q = target.shape, alphas.shape[0]
-    rows += rest.shape[0]
+def _fits_one_call(
+    target: Tensor, rest: Tensor, alphas: Tensor, gamma: float, scaling: str
+) -> bool:
+    """Whether dense CPU arguments are valid, and the native call can take them as they are."""
+    if not (target.dim() == rest.dim() == 2 and alphas.dim() == 1):
+        return False
+    (t, d), (u, columns), q, dtype = target.shape, rest.shape, alphas.numel(), target.dtype
     return (
-        products.is_native(target.device)
-        and target.dtype == rest.dtype == work_type(target.dtype)
-        and not is_wide(rows * (2 if scaling == "separate" else 1), d)
-        and rows * max(d, 16) <= _MOST_FUSED_ENTRIES
-        and rows * (d + 32) * (d + 2 * q) + q * d**3 <= _MOST_FUSED_WORK
+        dtype is rest.dtype
+        and dtype in _NATIVE_TYPES
+        and alphas.dtype in _NATIVE_TYPES
+        and (t >= 1 and u >= 2 and q >= 1 and d == columns >= 1)
+        and (0 <= gamma < math.inf and scaling in SCALINGS)
+        and not is_wide((t + u) * (2 if scaling == "separate" else 1), d)
+        and (t + u) * max(d, 16) <= _MOST_FUSED_ENTRIES
+        and (t + u) * (d + 32) * (d + 2 * q) + q * d * d * d <= _MOST_FUSED_WORK
     )
+
+
+def _ccpca_on_cpu(
+    target: Tensor, rest: Tensor, alphas: Tensor, gamma: float = 0.5, scaling: str = "pooled"
+) -> tuple[Tensor, ...]:
+    """Skips the checks that explain themselves, which would add a third to a small sweep's time."""
+    if _fits_one_call(target, rest, alphas, gamma, scaling):
+        return _one_call(target, rest, alphas, gamma, SCALINGS.index(scaling))
+    return _ccpca(target, rest, alphas, gamma, scaling)
 
 
 def _ccpca(
     target: Tensor, rest: Tensor, alphas: Tensor, gamma: float = 0.5, scaling: str = "pooled"
 ) -> tuple[Tensor, ...]:
     _check_ccpca(target, rest, alphas, gamma, scaling)
-    if not alphas.is_cpu or alphas.dtype not in (torch.float32, torch.float64):
-        alphas = alphas.to("cpu", torch.float64)
-    if _fits_one_call(target, rest, alphas, scaling):
-        return torch.ops.fcl._ccpca.default(target, rest, alphas, gamma, SCALINGS.index(scaling))
+    alphas = alphas.detach().to("cpu", torch.float64)
+    if target.is_cpu and _fits_one_call(target, rest, alphas, gamma, scaling):
+        return _one_call(target, rest, alphas, gamma, SCALINGS.index(scaling))
     # The rest plays the part of noise.
-    found = sweep_clusters(stacked(target, rest), alphas.detach().double().numpy(), gamma, scaling)
+    found = sweep_clusters(stacked(target, rest), alphas.numpy(), gamma, scaling)
     results = found.best, found.overlap, found.variance, found.components, found.values
     return tuple(torch.from_numpy(each[0, ...].copy()).to(target.device) for each in results)
 
@@ -145,3 +162,4 @@ _define(
     _ccpca,
     _ccpca_shapes,
 )
+LIBRARY.impl("ccpca", _ccpca_on_cpu, "CPU")
