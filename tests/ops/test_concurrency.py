@@ -4,29 +4,52 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from operator_calls import CALLS, run
 from torch.utils.data import DataLoader
-from views import assert_identical, random_views, value_and_gradient
+from views import assert_identical, random_views
 
 pytestmark = pytest.mark.large
 
-PROBLEMS = [random_views(200 + n, 100 + n, dtype=torch.float32) for n in range(0, 80, 10)]
+# Large enough for the kernels to use threads, and on both sides of the sweep's change of solver.
+PROBLEMS = [random_views(400 + d, d, dtype=torch.float32) for d in (100, 125, 150)]
+ALPHAS = torch.linspace(0, 5, 9)
 
 
-def solve(views):
-    return value_and_gradient(torch.ops.fcl.fisher_loss, views, objective="margin")
+def covariances(views):
+    return torch.ops.fcl.scatter(*views)
 
 
-def test_python_threads():
-    expected = [solve(views) for views in PROBLEMS]
+CONTRASTS = {
+    "ccpca": lambda views: torch.ops.fcl.ccpca(*views, ALPHAS),
+    "ccpca in steps": lambda views: torch.ops.fcl.ccpca(*views.half(), ALPHAS),
+    "wide ccpca": lambda views: torch.ops.fcl.ccpca(*views.mT, ALPHAS),
+    "cpca_sweep": lambda views: torch.ops.fcl.cpca_sweep(*covariances(views), ALPHAS),
+    "cpca_sweep of 3": lambda views: torch.ops.fcl.cpca_sweep(*covariances(views), ALPHAS, 3),
+}
+JOBS = [(name, views) for name in [*CALLS, *CONTRASTS] for views in PROBLEMS]
+
+
+def solve(job):
+    name, views = job
+    return list(CONTRASTS[name](views) if name in CONTRASTS else run(name, views))
+
+
+@pytest.fixture
+def expected():
+    """Computed on two threads, so that the pool is running whatever the machine's default."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield [solve(job) for job in JOBS]
+    torch.set_num_threads(before)
+
+
+def test_python_threads(expected):
     with ThreadPoolExecutor(4) as threads:
-        assert_identical(list(threads.map(solve, PROBLEMS * 4)), expected * 4)
+        assert_identical(list(threads.map(solve, JOBS * 2)), expected * 2)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_forked_loader_workers():
-    def loss(views):
-        return torch.ops.fcl.fisher_loss(*views, objective="margin")
-
-    expected = [loss(views) for views in PROBLEMS]
-    options = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 120}
-    assert_identical(list(DataLoader(PROBLEMS, None, collate_fn=loss, **options)), expected)
+@pytest.mark.skipif(torch.cuda.is_available(), reason="torch forbids autograd in such a fork")
+def test_forked_loader_workers(expected):
+    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
+    assert_identical(list(DataLoader(JOBS, None, collate_fn=solve, **options)), expected)

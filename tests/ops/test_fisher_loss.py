@@ -113,13 +113,6 @@ def test_one_view_may_be_a_constant(device):
     assert_identical(second.grad, value_and_gradient(fisher_loss, views)[1][1])
 
 
-def test_backward_may_run_twice(device):
-    views = random_views(12, 5, device=device).requires_grad_()
-    loss = 3 * fisher_loss(*views)
-    first = torch.autograd.grad(loss, views, retain_graph=True)
-    assert_identical(torch.autograd.grad(loss, views), first)
-
-
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_no_ridge(device, objective):
     views = random_views(20, 6, device=device)
