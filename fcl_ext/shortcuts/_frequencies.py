@@ -27,28 +27,29 @@ def low_frequencies(inputs: Tensor, waves: int) -> Tensor:
 
     Vectors ``[n, columns]`` count as images of one pixel, with a channel for each column.
     """
-    basis = _basis(inputs, waves)
-    return (basis @ _pixels(inputs) / basis.shape[1]).mT.unflatten(2, (waves, waves))
+    pixels = _pixels(inputs)
+    _, height, width, _ = pixels.shape
+    rows = cosines(height, waves, inputs) @ pixels.flatten(2)
+    amounts = cosines(width, waves, inputs) @ rows.unflatten(2, pixels.shape[2:])
+    return amounts.permute(0, 3, 1, 2) / (height * width)
 
 
 def add_frequencies(inputs: Tensor, amounts: Tensor) -> Tensor:
     """New inputs whose low frequencies are higher by ``amounts``, and whose others are the same."""
-    basis = _basis(inputs, amounts.shape[-1]).T.expand(len(inputs), -1, -1)
-    pixels = torch.baddbmm(_pixels(inputs), basis, amounts.flatten(2).mT)
-    return pixels.mT.view(inputs.shape)
+    pixels, waves = _pixels(inputs), amounts.shape[-1]
+    count, height, width, _ = pixels.shape
+    rows = cosines(width, waves, inputs).T @ amounts.permute(0, 2, 3, 1)
+    down = cosines(height, waves, inputs).T.expand(count, -1, -1)
+    changed = torch.baddbmm(pixels.flatten(2), down, rows.flatten(2)).view(pixels.shape)
+    return changed[:, 0, 0] if inputs.dim() == 2 else changed.permute(0, 3, 1, 2)
 
 
 def _pixels(inputs: Tensor) -> Tensor:
-    """``[n, pixels, channels]``, which copies nothing in channels-last order."""
-    return (inputs[:, :, None] if inputs.dim() == 2 else inputs.flatten(2)).mT
+    """``[n, height, width, channels]``, which is how the harness's inputs lie in memory."""
+    return inputs[:, None, None] if inputs.dim() == 2 else inputs.permute(0, 2, 3, 1)
 
 
-def _basis(inputs: Tensor, waves: int) -> Tensor:
-    height, width = inputs.shape[2:] or (1, 1)
-    return torch.kron(_cosines(height, waves, inputs), _cosines(width, waves, inputs))
-
-
-def _cosines(side: int, waves: int, like: Tensor) -> Tensor:
+def cosines(side: int, waves: int, like: Tensor) -> Tensor:
     """Orthogonal rows with a mean square of 1."""
     places = (torch.arange(side, device=like.device, dtype=like.dtype) + 0.5) * (math.pi / side)
     orders = torch.arange(waves, device=like.device, dtype=like.dtype)[:, None]
