@@ -22,7 +22,7 @@ from fcl_ext.training.world import World, choose_device
 Settings = dict[str, Any]
 Scores = dict[str, Any]
 
-_DATA = ("dataset", "digits", "random_bits", "image_size", "validation")
+_DATA = ("dataset", "digits", "random_bits", "digit_channel", "image_size", "validation")
 _UNTRAINED = (*_DATA, "encoder", "seed", "probe", "probe_labels")
 
 

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
             f"--checkpoint-seconds must be at least 0, but got {args.checkpoint_seconds}"
         )
     resumes = args.resume and (args.out / "checkpoint.pt").exists()
-    if args.data and not (args.preset or resumes or "dataset" in given):
+    if args.data and not (args.preset or resumes or {"dataset", "digit_channel"} & given.keys()):
         raise ValueError(
             f"--data needs --dataset to say what is in {args.data}. For your own images, give "
             "the folder's path as --dataset."

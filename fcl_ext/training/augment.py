@@ -33,7 +33,11 @@ class Augment:
             return resized_crop(images, top, height, left, width)
         flip = draws[4] < 0.5
         images = resized_crop(images, top, height, left + flip * width, width.where(~flip, -width))
-        images = _distort_colour(images, draws[5:11])
+        if images.shape[1] in (1, 3):
+            images = _distort_colour(images, draws[5:11])
+        else:
+            # The last channel is a digit, which has no colour.
+            images[:, :-1] = _distort_colour(images[:, :-1], draws[5:11])
         # SimCLR leaves the blur out for images as small as CIFAR's.
         if images.shape[-1] <= 32:
             return images

@@ -78,6 +78,7 @@ class Config:
     random_bits: int = _setting(
         0, "extra channels that hold a random bit per image", least=0, most=256
     )
+    digit_channel: bool = _setting(False, "an extra channel that holds a random MNIST digit")
     image_size: int = _setting(0, "side of the images in pixels; 0 is the data set's own", least=0)
     validation: bool = _setting(False, "score on held-out training images, not on the test set")
     augment: str = _setting("simclr", "how views are made", choices=("crop", "simclr", "noise"))
@@ -115,10 +116,10 @@ class Config:
         for setting in fields(self):
             _check(setting.name, getattr(self, setting.name), dict(setting.metadata))
         if self.dataset == "c-curves":
-            if self.random_bits or self.image_size or self.augment != "noise":
+            if self.random_bits or self.digit_channel or self.image_size or self.augment != "noise":
                 raise ValueError(
-                    "c-curves holds vectors, so it takes no --random-bits or --image-size, "
-                    "and only --augment noise"
+                    "c-curves holds vectors, so it takes no --random-bits, --digit-channel or "
+                    "--image-size, and only --augment noise"
                 )
             if self.encoder != "linear":
                 raise ValueError(f"c-curves needs --encoder linear, but got {self.encoder}")

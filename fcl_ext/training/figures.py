@@ -36,15 +36,16 @@ def saliency_figure(
 ) -> Figure:
     """A row of test images, and below it each model's maps with the classes that it predicts."""
     shown = data.test[data.test.shuffled_rows()[:_EXAMPLES]]
-    rows = [("label", shown.images.permute(0, 2, 3, 1), shown.labels, "gray")]
+    colours = shown.images[:, : 3 if shown.images.shape[1] >= 3 else 1]
+    rows = [("label", colours.permute(0, 2, 3, 1), shown.labels, "gray")]
     for name, (encoder, probe) in models.items():
         rows.append((name, *saliency(encoder.to(device), probe, shown.inputs(device)), "inferno"))
     figure = Figure(figsize=(1.2 * len(shown) + 0.3, 1.45 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), len(shown), squeeze=False)
-    for line, (name, pictures, labels, colours) in zip(grid, rows, strict=True):
+    for line, (name, pictures, labels, palette) in zip(grid, rows, strict=True):
         line[0].set_ylabel(name)
         for axes, picture, label in zip(line, pictures, labels.tolist(), strict=True):
-            axes.imshow(picture.numpy(), cmap=colours)
+            axes.imshow(picture.numpy(), cmap=palette)
             axes.set(xticks=[], yticks=[])
             axes.set_title(data.classes[label][:16], fontsize=9, parse_math=False)
     return figure

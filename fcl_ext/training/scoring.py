@@ -20,7 +20,9 @@ _SHOWN = {
 }
 
 
-def data_for(stored: Checkpoint, root: Path | None, **changes: Any) -> tuple[Config, Dataset]:
+def data_for(
+    stored: Checkpoint, root: Path | None, most: int = 0, **changes: Any
+) -> tuple[Config, Dataset]:
     """The run's data, or with ``changes`` other data in the shape that its encoder takes."""
     own = stored.config
     if "c-curves" in (own.dataset, changes.get("dataset")):
@@ -30,10 +32,11 @@ def data_for(stored: Checkpoint, root: Path | None, **changes: Any) -> tuple[Con
                 "one holds vectors and the other images"
             )
         config = replace(own, **changes)
-        return config, load(config, Path())
+        return config, load(config, Path(), most=most)
     channels, side, _ = stored.input_shape
     config = replace(own, **changes, image_size=side)
-    return config, load(config, root or Path(stored.data_root), channels - own.random_bits)
+    colours = channels - own.random_bits - own.digit_channel
+    return config, load(config, root or Path(stored.data_root), colours, most)
 
 
 def _untrained(name: str) -> str:

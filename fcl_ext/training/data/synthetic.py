@@ -1,13 +1,15 @@
 """The paper's data sets in which an easy feature competes with the one that matters."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from fcl_ext.training.data.split import Dataset, Split
+from fcl_ext.training.data.split import Dataset, Split, empty_images
 
 _CURVE_POINTS = 5000
 _DIGIT_SHARE = 72 / 224
@@ -37,13 +39,31 @@ def with_random_bits(data: Dataset, count: int) -> Dataset:
 
 
 def with_digits(flowers: Dataset, mnist: Dataset, copies: int) -> Dataset:
-    """Draws copies of one random digit in white on each flower. Test flowers get test digits."""
+    """Draws copies of one random digit in white on each flower."""
+    return _joined(flowers, mnist, partial(_overlay, centres=_CENTRES[copies]))
+
+
+def with_digit_channel(data: Dataset, mnist: Dataset) -> Dataset:
+    """Gives each image a random digit as a last channel, which is then cropped with the others."""
+    return _joined(data, mnist, _stacked)
+
+
+def _joined(data: Dataset, mnist: Dataset, join: Callable[[Tensor, Tensor], Tensor]) -> Dataset:
+    """Test images get test digits."""
     generator = torch.Generator().manual_seed(2)
     splits = []
-    for split, source in ((flowers.train, mnist.train), (flowers.test, mnist.test)):
+    for split, source in ((data.train, mnist.train), (data.test, mnist.test)):
         digits = source.images[torch.randint(len(source), (len(split),), generator=generator)]
-        splits.append(replace(split, images=_overlay(split.images, digits, _CENTRES[copies])))
-    return replace(flowers, train=splits[0], test=splits[1])
+        splits.append(replace(split, images=join(split.images, digits)))
+    return replace(data, train=splits[0], test=splits[1])
+
+
+def _stacked(images: Tensor, digits: Tensor) -> Tensor:
+    rows, channels, side, _ = images.shape
+    stacked = empty_images(rows, channels + 1, side)
+    stacked[:, :channels] = images
+    stacked[:, channels:] = interpolate(digits, side, mode="bilinear", antialias=True)
+    return stacked
 
 
 def _overlay(images: Tensor, digits: Tensor, centres: tuple[float, ...]) -> Tensor:
