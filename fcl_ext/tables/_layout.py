@@ -172,7 +172,8 @@ def _is_numeric_header(row: list[str], below: list[list[str]], numeric: list[int
 
 def _holds_units(row: list[str], numeric: list[int]) -> bool:
     words = any(not is_gap(row[index]) for index in numeric if index < len(row))
-    return words and not _numbers_in(row, numeric)
+    # Dashes stand for no unit.
+    return (words and not _numbers_in(row, numeric)) or all(map(is_gap, row))
 
 
 def _is_footer(grid: Grid, first: int, last: int, numeric: list[int], width: int) -> bool:

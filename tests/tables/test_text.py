@@ -82,6 +82,7 @@ SAME = {
     "sep line": "sep=;\n" + text(";"),
     "group names": "Who,Body,Body,Money,Money\n" + text(),
     "units row": after_line(1, ",m,kg,EUR,\n"),
+    "units row of dashes": after_line(1, ",-,-,-,\n"),
     "blank rows": after_line(3, "\n  \n,,,,\n") + "\n,,,,\n",
     "repeated header": after_line(5, text().splitlines(keepends=True)[0]),
     "total": text() + f"Total,{TOTALS},\n",
