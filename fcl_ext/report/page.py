@@ -28,7 +28,7 @@ def render(template: str, **context: Any) -> str:
     def svg(figure: Figure) -> Markup:
         return Markup(to_svg(figure, str(next(keys))))  # matplotlib escapes the figure's text
 
-    environment.filters.update(svg=svg, number=number, count="{:,}".format)
+    environment.filters.update(svg=svg, number=number, count="{:,}".format, percent="{:.0%}".format)
     script = _asset("page.js")
     # The page's policy lets this one script run, and nothing be fetched.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

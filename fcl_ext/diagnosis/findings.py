@@ -1,0 +1,182 @@
+"""Turns an examination's numbers into a verdict, and into sentences that say what to do."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fcl_ext.diagnosis.examination import LEAST_IMAGES, Examination, Learned
+from fcl_ext.diagnosis.inputs import SHORTCUT_MATCH_RATE, Survival
+from fcl_ext.diagnosis.parts import Part, listing, name_channels
+from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO
+from fcl_ext.training.config import flag
+
+_IGNORED_SENSITIVITY = 0.1
+_DOMINANCE = 2
+_LEARNED_SHARE = 0.5
+_COLLAPSED_SHARE = 0.25
+_ROBUST = "`fcl train --robust`"
+
+# The first status that a finding of its kind, and with its alarm, calls for.
+_VERDICTS = (
+    ("collapsed", ("rank",), True, "The encoder has collapsed."),
+    ("learned", ("reliance", "imitation"), True, "The encoder has learned a shortcut: {}."),
+    ("shortcut", ("unmoved", "identifying"), True, "Shortcut found: {}."),
+    ("ignored", ("unmoved",), False, "The encoder ignores the shortcut in {}."),
+    ("inconclusive", ("few",), False, "Too few different images to judge."),
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """``subject`` is what the verdict calls it. Backticks in ``advice`` mark what to type."""
+
+    kind: str
+    alarm: bool
+    subject: str
+    channels: Sequence[int]
+    text: str
+    advice: str = ""
+
+
+def verdict(findings: Sequence[Finding]) -> tuple[str, str]:
+    """The status for programs, and the sentence for people."""
+    for status, kinds, alarm, sentence in _VERDICTS:
+        if own := [f for f in findings if f.kind in kinds and f.alarm == alarm]:
+            # Of two findings about the same channels the later is the wider.
+            subjects = [
+                finding.subject
+                for at, finding in enumerate(own)
+                if not any(set(finding.channels) <= set(later.channels) for later in own[at + 1 :])
+            ]
+            return status, sentence.format("; ".join(subjects))
+    return "clear", "No shortcut found."
+
+
+def list_findings(found: Examination) -> list[Finding]:
+    """Alarms first."""
+    findings = [*_unmoved(found), *_identifying(found)]
+    if found.distinct_images < LEAST_IMAGES:
+        findings.append(_few(found))
+    elif not findings:
+        findings.append(_clear(found))
+    if found.learned:
+        findings += _about_encoder(found, found.learned)
+    return sorted(findings, key=lambda finding: not finding.alarm)
+
+
+def _unmoved(found: Examination) -> Iterator[Finding]:
+    unmoved, trial = found.unmoved, found.trial
+    if not unmoved.count:
+        return
+    where = what = name_channels(unmoved.channels, found.parts)
+    in_pictures = found.in_pictures(unmoved.channels)
+    if in_pictures:
+        what = f"the {'mean' if unmoved.mean_share > 0.9 else 'low frequencies'} of {where}"
+    directions = f"{unmoved.count} direction" + (" has" if unmoved.count == 1 else "s have")
+    text = (
+        f"Augmentation barely moves {what}: {directions} a Fisher ratio above "
+        f"{SHORTCUT_RATIO:.0f}, up to {unmoved.ratios[0]:,.0f}."
+    )
+    parts = [part for part in found.parts if set(part.channels) & set(unmoved.channels)]
+    if found.learned and not in_pictures and len(parts) < len(found.parts):
+        shares = [_sensitivity(found.learned, part)[0] for part in parts]
+        if sum(shares) < _IGNORED_SENSITIVITY:
+            yield Finding("unmoved", False, where, unmoved.channels, text)
+            return
+    advice = f"If that is not what you want learned, use {_ROBUST}, which erases it."
+    if trial and in_pictures and not found.in_pictures(trial.unmoved.channels):
+        advice = f"Train with {_changes(found)}, under which none is left, or use {_ROBUST}."
+    yield Finding("unmoved", True, what, unmoved.channels, text, advice)
+
+
+def _identifying(found: Examination) -> Iterator[Finding]:
+    for part in found.parts:
+        own = [survival for survival in found.identifying if survival.statistic.part is part]
+        if not own or (not part.is_picture and set(part.channels) <= set(found.unmoved.channels)):
+            continue
+        best, *others = own
+        subject = f"the {best.statistic.title}"
+        text = (
+            f"From {subject} alone, {best.match_rate:.0%} of views find their partner among "
+            f"{found.batch} {found.noun}s, so an encoder need learn little else."
+        )
+        if others:
+            rates = (f"{other.statistic.name} ({other.match_rate:.0%})" for other in others)
+            text += f" The same goes for {listing(rates)}."
+        yield Finding("identifying", True, subject, part.channels, text, _remedy(found, own))
+
+
+def _remedy(found: Examination, survivals: Sequence[Survival]) -> str:
+    last_resort = f"Try {_ROBUST}, whose later stages train on batches of look-alikes."
+    if not (found.trial and survivals[0].statistic.part.is_picture):
+        return last_resort
+    left = max(found.trial.match_rates[survival.statistic.title] for survival in survivals)
+    if left < SHORTCUT_MATCH_RATE:
+        return f"Train with {_changes(found)}: on these images that brings it down to {left:.0%}."
+    return f"It stays at {left:.0%} with {_changes(found)}. {last_resort}"
+
+
+def _changes(found: Examination) -> str:
+    assert found.trial
+    own, tried = vars(found.sample.config), vars(found.trial.config)
+    changes = (f"{flag(name)} {value}" for name, value in tried.items() if own[name] != value)
+    return f"`{' '.join(changes)}`"
+
+
+def _few(found: Examination) -> Finding:
+    count = found.distinct_images
+    text = f"Among only {count} different images almost any statistic finds a view's partner."
+    if count == 1:
+        text = "All the images are the same, so there is nothing to tell apart."
+    return Finding("few", False, "", [], text, f"Give at least {LEAST_IMAGES} different images.")
+
+
+def _clear(found: Examination) -> Finding:
+    best = max(found.survivals, key=lambda survival: survival.match_rate)
+    text = (
+        f"From the most telling statistic, the {best.statistic.title}, {best.match_rate:.0%} of "
+        f"views find their partner among {found.batch} {found.noun}s (an alarm takes "
+        f"{SHORTCUT_MATCH_RATE:.0%}). The largest Fisher ratio of the low frequencies is "
+        f"{found.unmoved.ratios[0]:.3g} (an alarm takes {SHORTCUT_RATIO:.0f})."
+    )
+    return Finding("clear", False, "", [], text)
+
+
+def _sensitivity(learned: Learned, part: Part) -> tuple[float, float]:
+    at = learned.groups.index(part.channels)
+    return learned.trained.sensitivity[at], learned.untrained.sensitivity[at]
+
+
+def _about_encoder(found: Examination, learned: Learned) -> Iterator[Finding]:
+    image, *rivals = found.parts
+    for part in rivals:
+        (own, _), (kept, at_first) = _sensitivity(learned, part), _sensitivity(learned, image)
+        where = name_channels(part.channels, found.parts)
+        text = (
+            f"The features' sensitivity is {own:.2f} to {where} and {kept:.2f} to the image "
+            f"({at_first:.2f} before training). 1 means that a part decides them alone."
+        )
+        yield Finding("reliance", own > _DOMINANCE * kept, where, part.channels, text)
+
+    trained, untrained = learned.trained, learned.untrained
+    shares = zip(trained.explained, untrained.explained, found.survivals, strict=True)
+    suspects = [row for row in shares if row[2] in found.identifying]
+    suspects = [row for row in suspects if row[2].statistic.part.is_picture]
+    if suspects:
+        after, before, survival = max(suspects, key=lambda row: row[0] - row[1])
+        subject = f"the {survival.statistic.title}"
+        text = (
+            f"A linear fit to {subject} explains {after:.0%} of the features' variance "
+            f"({before:.0%} before training)."
+        )
+        alarm = after > max(before, _LEARNED_SHARE)
+        yield Finding("imitation", alarm, subject, survival.statistic.part.channels, text)
+
+    text = (
+        f"The {trained.width:,} features have an effective rank of {trained.effective_rank:.1f} "
+        f"({untrained.effective_rank:.1f} before training)."
+    )
+    if trained.effective_rank < _COLLAPSED_SHARE * untrained.effective_rank:
+        advice = "If the run is finished, train again with a lower `--lr` or another `--method`."
+        yield Finding("rank", True, "", [], text, advice)
+    else:
+        yield Finding("rank", False, "", [], text)

@@ -1,0 +1,3 @@
+"""The content of `fcl diagnose`'s report."""
+
+__all__: list[str] = []
