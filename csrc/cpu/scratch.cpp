@@ -6,6 +6,13 @@
 namespace fcl::cpu {
 namespace {
 
+// A block that is kept or rounded up would hide its misuse from AddressSanitizer.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kPooled = false;
+#else
+constexpr bool kPooled = true;
+#endif
+
 constexpr std::size_t kMostBytesKept = std::size_t{32} << 20;
 constexpr int kMostBlocksKept = 48;
 constexpr std::align_val_t kAlignment{kCacheLine};
@@ -25,7 +32,8 @@ class Pool {
   }
 
   void release(Block block) {
-    if (block.bytes > kMostBytesKept) return ::operator delete(block.memory, kAlignment);
+    if (!kPooled || block.bytes > kMostBytesKept)
+      return ::operator delete(block.memory, kAlignment);
     while (count_ == kMostBlocksKept || bytes_ + block.bytes > kMostBytesKept) drop_oldest();
     blocks_[count_++] = block;
     bytes_ += block.bytes;
@@ -52,7 +60,7 @@ thread_local Pool pool;
 }  // namespace
 
 Block acquire_block(std::size_t bytes) {
-  return pool.acquire((bytes / kCacheLine + 1) * kCacheLine);
+  return pool.acquire(kPooled ? (bytes / kCacheLine + 1) * kCacheLine : bytes);
 }
 
 void release_block(Block block) noexcept {
