@@ -98,17 +98,18 @@ def explain_clusters(features: Tensor, parts: Sequence[Tensor], seed: int) -> li
 def _reduce(part: Tensor, labels: Tensor, fitted: Tensor, seed: int) -> tuple[Tensor, Tensor]:
     """A few columns, the widest of which has variance 1, and each as a row of the part's numbers.
 
-    Of a picture they are its principal components. Of other parts they are the channels whose
-    means differ most between the clusters.
+    Of a picture they are its principal components. Bits have none, so too many of them are reduced
+    to the directions in which the clusters' means differ.
     """
     rows = part.flatten(1) - part.flatten(1).mean(0)
     width = min(_COLUMNS_PER_PART, *rows.shape)
     if part.dim() == 4:
         basis = torch.from_numpy(randomized_svd(rows.numpy(), width, random_state=seed)[2])
+    elif width == rows.shape[1]:
+        basis = torch.eye(width)
     else:
-        within, between = torch.ops.fcl.class_scatter(rows[fitted], labels[fitted])
-        explained = (between / (within + between)).diagonal().nan_to_num()
-        basis = torch.eye(rows.shape[1])[explained.topk(width).indices]
+        _, between = torch.ops.fcl.class_scatter(rows[fitted], labels[fitted])
+        basis = torch.linalg.eigh(between).eigenvectors.T[-int(labels.max()) :]
     columns = rows @ basis.T
     return columns / max(columns.std(0).max().item(), _LEAST_SPREAD), basis
 

@@ -15,7 +15,7 @@ from fcl_ext.training.data import Split
 from fcl_ext.training.evaluation import ranks
 
 # Each group of channels costs one more pass through the encoder.
-_GROUPS_PER_PART = 18
+_RUNS_PER_PART = 16
 _NUMBERS_AT_ONCE = 2**21
 
 
@@ -71,7 +71,7 @@ def channel_groups(parts: Sequence[Part]) -> list[range]:
         if len(parts) > 1:
             groups.append(channels)
         if len(channels) > 1:
-            run = math.ceil(len(channels) / _GROUPS_PER_PART)
+            run = max(len(channels) // _RUNS_PER_PART, 1)
             groups += [channels[start : start + run] for start in range(0, len(channels), run)]
     return groups
 

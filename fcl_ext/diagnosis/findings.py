@@ -106,6 +106,8 @@ def _identifying(found: Examination) -> Iterator[Finding]:
 
 
 def _remedy(found: Examination, survivals: Sequence[Survival]) -> str:
+    if not found.parts[0].is_picture:
+        return "The views' noise is small beside the columns' spread."
     last_resort = f"Try {_ROBUST}, whose later stages train on batches of look-alikes."
     if not (found.trial and survivals[0].statistic.part.is_picture):
         return last_resort

@@ -14,7 +14,7 @@ from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
 SHORTCUT_MATCH_RATE = 0.75
 # Of the largest channel's share of the unmoved directions.
 _NAMED_SHARE = 0.1
-_STEADIEST = 3
+_STEADIEST = 2
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _shares_of_span(directions: Tensor) -> Tensor:
 
 def judge(statistic: Statistic, pairs: Pairs) -> Survival:
     steadiest = []
-    if len(statistic.columns) > _STEADIEST:
+    if len(statistic.columns) > _STEADIEST + 1:
         ratios, columns = pairs.column_ratios().sort(descending=True, stable=True)
         steady = columns[ratios > 2][:_STEADIEST].tolist()
         steadiest = [statistic.columns[column] for column in steady]

@@ -48,12 +48,13 @@ def statistics(parts: Sequence[Part], side: int) -> list[Statistic]:
 def _of_picture(part: Part, side: int) -> list[Statistic]:
     channels, colours = part.channel_names, palette(len(part.channels))
     tone = "colour" if len(channels) == 3 else "brightness"
+    within = [f" in {name}" for name in channels] if len(channels) > 1 else [""]
     found = [
         Statistic(
             f"mean {tone}",
             part,
             lambda images: images.mean((2, 3)),
-            [f"mean {name}" for name in channels],
+            [f"brightness{channel}" for channel in within],
         ),
         Statistic(
             "low frequencies",
@@ -68,7 +69,7 @@ def _of_picture(part: Part, side: int) -> list[Statistic]:
             "contrast",
             part,
             lambda images: images.std((2, 3), correction=0),
-            [f"contrast in {name}" for name in channels],
+            [f"contrast{channel}" for channel in within],
         ),
     ]
     if side >= 2 ** len(_EDGE_SCALES):
