@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fcl_ext import reference
 from fcl_ext.training.augment import Augment
-from fcl_ext.training.batches import ShuffledBatches, two_views
+from fcl_ext.training.batches import shuffled_batches, two_views
 from fcl_ext.training.config import DATA_ROOT, Config, resolve
 from fcl_ext.training.data import Split, load
 from fcl_ext.training.encoders import build_encoder
@@ -30,7 +30,7 @@ class _Criterion(nn.Module):
 
 
 def _prepared(config: Config, images: Split, world: World) -> tuple[Stage, Callable[[int], Tensor]]:
-    sampler = ShuffledBatches(len(images), config.batch_size, config.seed)
+    sampler = shuffled_batches(len(images), config.batch_size, config.seed)
     views = two_views(images, sampler, Augment(config.augment, config.min_crop), config.seed, world)
     method = build_method(config, *build_encoder(config, images.input_shape), sampler.size, False)
     return Stage(config, method, world, compiled=False), views

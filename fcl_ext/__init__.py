@@ -6,18 +6,18 @@ Importing this package registers the operators under ``torch.ops.fcl``.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fcl_ext import ops, reference  # noqa: F401
+from fcl_ext import ops, reference, shortcuts  # noqa: F401
 from fcl_ext.loss import FisherLoss
 from fcl_ext.ops.library import build_info
 
+__all__ = ["CCPCA", "CPCA", "FisherLoss", "build_info", "reference", "shortcuts"]
+
 if TYPE_CHECKING:
     from fcl_ext.contrast import CCPCA, CPCA
+else:
 
-__all__ = ["CCPCA", "CPCA", "FisherLoss", "build_info", "reference"]
-
-
-def __getattr__(name: str) -> Any:
-    # The estimators need scikit-learn, which users of the loss may not have.
-    if name in ("CCPCA", "CPCA"):
-        return getattr(import_module("fcl_ext.contrast"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        # The estimators need scikit-learn, which users of the loss may not have.
+        if name in ("CCPCA", "CPCA"):
+            return getattr(import_module("fcl_ext.contrast"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -72,7 +72,9 @@ class Cells:
         def measure() -> Scores:
             trained = self.checkpoint(settings)
             scores = evaluate(trained.encoder(), self.data(config), config, self.device).scores
-            return scores | {"seconds": trained.seconds, "history": trained.history}
+            found = [filters.findings() for filters in trained.filters()]
+            run = {"seconds": trained.seconds, "history": trained.history, "shortcuts": found}
+            return scores | run
 
         return self._kept(self._folder(config) / "scores.json", measure)
 

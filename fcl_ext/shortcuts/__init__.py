@@ -1,1 +1,8 @@
-"""Remedies for feature suppression that drop into any training loop."""
+"""The parts of ``fcl train --robust``, for your own training loop. They need torch alone."""
+
+from fcl_ext.shortcuts._channels import ChannelFilter
+from fcl_ext.shortcuts._invariants import InvariantFilter
+from fcl_ext.shortcuts._neighbours import NeighbourSampler
+from fcl_ext.shortcuts._stamps import StampFilter
+
+__all__ = ["ChannelFilter", "InvariantFilter", "NeighbourSampler", "StampFilter"]

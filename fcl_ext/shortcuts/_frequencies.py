@@ -5,9 +5,14 @@ import math
 import torch
 from torch import Tensor
 
-_MOST_WAVES = 4
+MOST_WAVES = 4
 # An analysis needs several pairs of views for each statistic, or chance passes for invariance.
 _PAIRS_PER_STATISTIC = 4
+
+
+def full_precision(inputs: Tensor) -> torch.autocast:
+    """A half type's rounding would leave enough of a shortcut for a network to read."""
+    return torch.autocast(inputs.device.type, enabled=False)
 
 
 def affordable_waves(shape: torch.Size | list[int], pairs: int) -> int:
@@ -19,7 +24,7 @@ def affordable_waves(shape: torch.Size | list[int], pairs: int) -> int:
             f"of views, but got {pairs}"
         )
     affordable = math.isqrt(pairs // (_PAIRS_PER_STATISTIC * channels))
-    return min(_MOST_WAVES, affordable, *(sides or [1]))
+    return min(MOST_WAVES, affordable, *(sides or [1]))
 
 
 def low_frequencies(inputs: Tensor, waves: int) -> Tensor:
@@ -29,8 +34,9 @@ def low_frequencies(inputs: Tensor, waves: int) -> Tensor:
     """
     pixels = _pixels(inputs)
     _, height, width, _ = pixels.shape
-    rows = cosines(height, waves, inputs) @ pixels.flatten(2)
-    amounts = cosines(width, waves, inputs) @ rows.unflatten(2, pixels.shape[2:])
+    with full_precision(inputs):
+        rows = cosines(height, waves, inputs) @ pixels.flatten(2)
+        amounts = cosines(width, waves, inputs) @ rows.unflatten(2, pixels.shape[2:])
     return amounts.permute(0, 3, 1, 2) / (height * width)
 
 

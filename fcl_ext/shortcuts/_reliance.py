@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fcl_ext.shortcuts._frequencies import full_precision
+
 # Red, green and blue correlate by 0.6 or more in photographs, and unrelated channels by about 0.
 _RELATED = 0.3
 # A share of the largest variance, under which a channel counts as constant.
@@ -15,7 +17,8 @@ def channel_groups(inputs: Tensor) -> list[list[int]]:
     """The channels that vary between the inputs, in groups that are linked by correlation."""
     # Less each pixel's own mean, or a layout that all images share would relate their channels.
     values = (inputs - inputs.mean(0)).transpose(0, 1).flatten(1)
-    products = (values @ values.T).cpu().double()
+    with full_precision(inputs):
+        products = (values @ values.T).cpu().double()
     variances = products.diagonal()
     floor = _CONSTANT * max(variances.max().item(), _CONSTANT * inputs.square().sum().item())
     # Few images correlate by chance, so it then takes more.

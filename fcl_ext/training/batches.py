@@ -4,11 +4,13 @@ No generator's state outlives a step, so a run can resume at any step with nothi
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fcl_ext.shortcuts import NeighbourSampler
 from fcl_ext.training.data import Split
 from fcl_ext.training.world import World
 
@@ -19,20 +21,29 @@ def _seed(*keys: int) -> int:
     return int(np.random.SeedSequence(keys).generate_state(1, np.uint64)[0])
 
 
-class ShuffledBatches:
+def shuffled_batches(rows: int, size: int, seed: int) -> Callable[[int], Tensor]:
     """The rows of a step. Each epoch has its own order, and drops what does not fill a batch."""
 
-    def __init__(self, rows: int, size: int, seed: int) -> None:
-        self.rows, self.size, self.seed = rows, size, seed
-        self.per_epoch = rows // size
-        self._epoch, self._order = -1, torch.empty(0)
+    def batches(epoch: int) -> Tensor:
+        generator = torch.Generator().manual_seed(_seed(seed, _ORDER, epoch))
+        return torch.randperm(rows, generator=generator)[: rows - rows % size].view(-1, size)
 
-    def __call__(self, step: int) -> Tensor:
-        epoch, place = divmod(step, self.per_epoch)
-        if epoch != self._epoch:
-            generator = torch.Generator().manual_seed(_seed(self.seed, _ORDER, epoch))
-            self._epoch, self._order = epoch, torch.randperm(self.rows, generator=generator)
-        return self._order[place * self.size : (place + 1) * self.size]
+    return _by_step(batches, rows // size)
+
+
+def neighbour_batches(embeddings: Tensor, size: int, seed: int) -> Callable[[int], Tensor]:
+    sampler = NeighbourSampler(embeddings, size, seed=seed)
+
+    def batches(epoch: int) -> Tensor:
+        sampler.set_epoch(epoch)
+        return torch.tensor(list(sampler))
+
+    return _by_step(batches, len(sampler))
+
+
+def _by_step(batches: Callable[[int], Tensor], per_epoch: int) -> Callable[[int], Tensor]:
+    latest = lru_cache(maxsize=1)(batches)
+    return lambda step: latest(step // per_epoch)[step % per_epoch]
 
 
 def two_views(

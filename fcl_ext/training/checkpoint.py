@@ -1,6 +1,7 @@
 """The stored form of a run: tensors and plain values only, so that loading runs no code."""
 
 from dataclasses import asdict, dataclass, fields
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import nn
 from fcl_ext.training.config import Config
 from fcl_ext.training.encoders import build_encoder
 from fcl_ext.training.files import FORMAT_VERSION, replacing
+from fcl_ext.training.stage_filters import JoinedStages, StageFilters
 
 NAME = "checkpoint.pt"
 _KIND = "fcl-ext checkpoint"
@@ -28,13 +30,27 @@ class Checkpoint:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        return [record for stage in self.stages for record in stage["history"]]
+        """Its steps count on from one stage to the next."""
+        starts = accumulate((stage["step"] for stage in self.stages), initial=0)
+        return [
+            record | {"step": start + record["step"]}
+            for stage, start in zip(self.stages, starts, strict=False)
+            for record in stage["history"]
+        ]
+
+    def filters(self) -> list[StageFilters]:
+        """Each stage's, in a robust run."""
+        return [StageFilters(stage["filters"]) for stage in self.stages if "filters" in stage]
 
     def untrained_encoder(self) -> nn.Module:
         return build_encoder(self.config, self.input_shape)[0]
 
     def encoder(self) -> nn.Module:
-        encoder, state = self.untrained_encoder(), self.stages[-1]["method"]
+        encoders = [self._trained(stage["method"]) for stage in self.stages]
+        return JoinedStages(self.filters(), encoders) if self.config.robust else encoders[0]
+
+    def _trained(self, state: dict[str, Any]) -> nn.Module:
+        encoder = self.untrained_encoder()
         encoder.load_state_dict({name: state[f"encoder.{name}"] for name in encoder.state_dict()})
         return encoder
 

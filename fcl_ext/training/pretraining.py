@@ -8,14 +8,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fcl_ext.training.augment import Augment
-from fcl_ext.training.batches import ShuffledBatches, two_views
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import Config
 from fcl_ext.training.data import Dataset
-from fcl_ext.training.encoders import build_encoder
 from fcl_ext.training.loop import Stage
-from fcl_ext.training.methods import build_method
+from fcl_ext.training.plan import Plan
+from fcl_ext.training.stage_filters import StageFilters
 from fcl_ext.training.world import World
 
 
@@ -45,32 +43,36 @@ def pretrain(
     if len(set(world.gathered(fingerprint))) > 1:
         raise ValueError("the processes have read different training images")
     size = _batch_size(config, len(data.train), world)
-    sampler = ShuffledBatches(len(data.train), size, config.seed)
-    steps = config.steps or config.epochs * sampler.per_epoch
-    augment = Augment(config.augment, config.min_crop)
-    views = two_views(data.train, sampler, augment, config.seed, world)
-    method = build_method(config, *build_encoder(config, shape), size // world.size, world.size > 1)
-    stage = Stage(config, method, world, runtime.compiled)
-    if stored:
-        stage.load_state_dict(stored.stages[-1])
+    per_epoch = len(data.train) // size
+    steps = config.steps or config.epochs * per_epoch
+    plan = Plan(config, data.train, size, world)
+    states = list(stored.stages) if stored else []
     start = time.monotonic() - (stored.seconds if stored else 0)
 
-    def checkpoint() -> Checkpoint:
+    def checkpoint(index: int, stage: Stage, filters: StageFilters) -> Checkpoint:
+        extra = {"filters": filters.state_dict()} if config.robust else {}
+        states[index:] = [stage.state_dict() | extra]
         root, seconds = str(runtime.data_root), time.monotonic() - start
-        state = Checkpoint(config, root, fingerprint, shape, [stage.state_dict()], seconds)
+        state = Checkpoint(config, root, fingerprint, shape, list(states), seconds)
         if world.leads:
             save(state)
         return state
 
-    saved = checkpoint()
-    with _progress(config.method, stage.step, steps, world) as bar:
-        for _ in stage.run(views, steps, sampler.per_epoch):
-            if stage.history and stage.history[-1]["step"] == stage.step:
-                bar.set_postfix(loss=stage.history[-1]["loss"], refresh=False)
-            bar.update()
-            waited = time.monotonic() - start - saved.seconds
-            if stage.step == steps or (world.leads and waited >= runtime.checkpoint_seconds):
-                saved = checkpoint()
+    lengths = plan.lengths(steps)
+    with _progress(config.method, sum(state["step"] for state in states), steps, world) as bar:
+        for index in range(max(len(states) - 1, 0), len(lengths)):
+            method, filters, views = plan.prepare(index, states)
+            stage = Stage(config, method, world, runtime.compiled)
+            if index < len(states):
+                stage.load_state_dict(states[index])
+            saved = checkpoint(index, stage, filters)
+            for _ in stage.run(views, lengths[index], per_epoch):
+                if stage.history and stage.history[-1]["step"] == stage.step:
+                    bar.set_postfix(loss=stage.history[-1]["loss"], refresh=False)
+                bar.update()
+                due = time.monotonic() - start - saved.seconds >= runtime.checkpoint_seconds
+                if stage.step == lengths[index] or (world.leads and due):
+                    saved = checkpoint(index, stage, filters)
     return saved
 
 

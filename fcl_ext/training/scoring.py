@@ -60,6 +60,8 @@ def score(
         "config": asdict(config),
         "history": stored.history,
     }
+    if stored.config.robust:
+        metrics["shortcuts"] = [filters.findings() for filters in stored.filters()]
     return metrics, trained
 
 
@@ -75,6 +77,12 @@ def summary(metrics: dict[str, Any]) -> str:
     for variance, ratio in metrics.get("sensitivity_ratio", {}).items():
         before = metrics["untrained_sensitivity_ratio"][variance]
         lines.append(line(f"bits / image, noise {variance}", ratio, before))
+    for number, found in enumerate(metrics.get("shortcuts", []), 1):
+        hidden = ", ".join(map(str, found["hidden_channels"])) or "none"
+        lines.append(
+            f"Stage {number} erased {len(found['invariant_ratios'])} invariant(s) and "
+            f"{len(found['stamp_ratios'])} stamp pattern(s); hidden channels: {hidden}."
+        )
     if metrics["linear_accuracy"] is None:
         lines.append("No accuracy: it takes two class folders and five labelled images or more.")
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
 from fcl_ext.training import augment
 from fcl_ext.training.augment import Augment
-from fcl_ext.training.batches import ShuffledBatches, two_views
+from fcl_ext.training.batches import shuffled_batches, two_views
 from fcl_ext.training.data import Split
 from fcl_ext.training.data.split import Dataset
 from fcl_ext.training.data.synthetic import with_random_bits
@@ -65,7 +65,7 @@ def test_simclr_views_differ_per_image_and_stay_in_range(shape, device):
 def test_views_share_their_bits_and_depend_on_the_step_alone():
     split = Split.of(torch.randint(256, (32, 3, 8, 8), dtype=torch.uint8), [0] * 32)
     split = with_random_bits(Dataset(split, split, []), 5).train
-    sampler = ShuffledBatches(32, 8, seed=0)
+    sampler = shuffled_batches(32, 8, seed=0)
     views = two_views(split, sampler, Augment("simclr", 0.2), 0, World(CPU))
     first, second = views(5).chunk(2)
     bits = split.bits[sampler(5)][:, :, None, None].float().expand(8, 5, 8, 8)
@@ -77,7 +77,7 @@ def test_views_share_their_bits_and_depend_on_the_step_alone():
 
 
 def test_an_epoch_shows_no_row_twice_and_processes_share_the_batch():
-    sampler = ShuffledBatches(35, 8, seed=0)
+    sampler = shuffled_batches(35, 8, seed=0)
     epochs = torch.cat([sampler(step) for step in range(8)]).view(2, 32)
     assert [len(epoch.unique()) for epoch in epochs] == [32, 32]
     assert not torch.equal(*epochs)

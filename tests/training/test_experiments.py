@@ -41,6 +41,7 @@ def test_tuning_sees_validation_images_alone():
         ("paper_random_bits", {"epochs": 10, "seed": 9, "random_bits": 4, "probe_labels": 0}),
         ("paper_flowers", {"epochs": 35, "seed": 9, "digits": 16, "image_size": 224}),
         ("paper_benchmarks", {"epochs": 600, "dataset": "tiny-imagenet", "encoder": "resnet50"}),
+        ("robust", {"epochs": 200, "robust": True, "digit_channel": True, "seed": 4}),
     ],
 )
 def test_the_full_protocol_is_asked_for_and_written_up(
@@ -53,7 +54,7 @@ def test_the_full_protocol_is_asked_for_and_written_up(
         if "curves" in script
         else {"dataset": str(photos), "random_bits": 1}
     )
-    tiny = resolve(**tiny, steps=1)
+    tiny = resolve(**tiny, steps=1, robust=script == "robust")
 
     def answer(**settings):
         asked.append(vars(resolve(**settings)))

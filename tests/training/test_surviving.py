@@ -1,9 +1,12 @@
+import itertools
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -22,19 +25,21 @@ def stored(folder):
 
 
 def assert_same_run(first, second):
-    (a,), (b,) = stored(first)["stages"], stored(second)["stages"]
-    assert_close(a["method"], b["method"], rtol=0, atol=0)
+    for a, b in zip(stored(first)["stages"], stored(second)["stages"], strict=True):
+        assert_close(a["method"], b["method"], rtol=0, atol=0)
     metrics = [json.loads((folder / "metrics.json").read_text()) for folder in (first, second)]
     assert metrics[0] | {"seconds": 0} == metrics[1] | {"seconds": 0}
 
 
 @pytest.fixture
 def interrupt(fcl, monkeypatch):
-    """Runs ``fcl train`` and presses Ctrl-C during its fourth step."""
+    """Runs ``fcl train`` and presses Ctrl-C after some steps."""
 
-    def run(*flags):
+    def run(*flags, after=3):
+        steps = itertools.count()
+
         def stop_or_update(stage, *arguments):
-            if stage.step == 3:
+            if next(steps) == after:
                 raise KeyboardInterrupt
             return update(stage, *arguments)
 
@@ -59,6 +64,30 @@ def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
     assert stored(tmp_path / "cut")["stages"][0]["step"] == 3
     fcl("train", "--out", tmp_path / "cut", "--resume", "--device", "cpu")
     assert_same_run(tmp_path / "whole", tmp_path / "cut")
+
+
+@pytest.mark.parametrize(
+    ("method", "after"), [("fcl", 0), ("fcl", 2), ("fcl", 3), *((name, 4) for name in METHODS)]
+)
+def test_a_robust_run_resumes_in_either_stage(
+    method, after, fcl, train, interrupt, photos, tmp_path
+):
+    flags = ("--dataset", photos, "--batch-size", 8, "--width", 3, "--random-bits", 2)
+    flags += ("--robust", "--method", method)
+    train(*flags, steps=6, out="whole")
+    interrupt("--out", tmp_path / "cut", "--steps", 6, *flags, after=after)
+    assert sum(stage["step"] for stage in stored(tmp_path / "cut")["stages"]) == after
+    fcl("train", "--out", tmp_path / "cut", "--resume", "--device", "cpu")
+    assert_same_run(tmp_path / "whole", tmp_path / "cut")
+
+
+def test_a_run_of_the_first_release_resumes_to_its_own_result(fcl, tmp_path):
+    """It was stopped after 3 of 6 steps. That release's whole run ended with this loss."""
+    shutil.copy(Path(__file__).with_name("format_1.pt"), tmp_path / "checkpoint.pt")
+    fcl("train", "--out", tmp_path, "--resume", "--device", "cpu")
+    history = json.loads((tmp_path / "metrics.json").read_text())["history"]
+    assert [record["step"] for record in history] == [1, 2, 3, 4, 5, 6]
+    assert history[-1]["loss"] == pytest.approx(-1.0255764, rel=1e-4)
 
 
 def test_a_killed_process_resumes_to_the_same_weights(fcl, train, photos, tmp_path):
@@ -151,7 +180,7 @@ def test_foreign_damaged_and_newer_checkpoints_are_refused(train, photos, tmp_pa
 
 
 WORKER = """
-import os, sys
+import itertools, os, sys
 from fcl_ext.cli import main
 from fcl_ext.training import pretraining, run, world
 from fcl_ext.training.config import METHODS
@@ -160,10 +189,10 @@ from contextlib import nullcontext
 
 flags = ["--dataset", sys.argv[1], "--device", "cpu", "--batch-size", "16", "--width", "3"]
 flags += ["--steps", "4", "--checkpoint-seconds", "0"]
-update = Stage.update
+update, steps = Stage.update, itertools.count()
 
 def checked_update(stage, *arguments):
-    if stage.step == stop:
+    if next(steps) == stop:
         raise KeyboardInterrupt
     loss, z = update(stage, *arguments)
     weights = [weight.tolist() for weight in stage.method.encoder[0].parameters()]
@@ -179,10 +208,12 @@ with world.join("cpu") as joined:
         stop = None
         assert main(["train", "--out", name, "--method", name, *flags]) == 0
     assert main(["train", "--out", "fcl", *flags]) == 1
-    stop = 2
-    assert main(["train", "--out", "cut", "--method", "moco", *flags]) == 130
-    stop = None
-    assert main(["train", "--out", "cut", "--resume"]) == 0
+    robust = ["--robust", "--random-bits", "2"]
+    assert main(["train", "--out", "robust", "--method", "moco", *robust, *flags]) == 0
+    for out, stop, more in (("cut", 2, []), ("robust-cut", 3, robust)):
+        steps = itertools.count()
+        assert main(["train", "--out", out, "--method", "moco", *more, *flags]) == 130
+        assert main(["train", "--out", out, "--resume"]) == 0
 """
 
 
@@ -210,3 +241,4 @@ def test_two_processes_stay_in_step_with_every_method_and_resume(photos, tmp_pat
     (tmp_path / "worker.py").write_text(WORKER)
     torchrun("worker.py", photos, cwd=tmp_path)
     assert_same_run(tmp_path / "moco", tmp_path / "cut")
+    assert_same_run(tmp_path / "robust", tmp_path / "robust-cut")

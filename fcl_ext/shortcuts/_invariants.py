@@ -1,0 +1,92 @@
+"""Erases what augmentation never moves."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
+from fcl_ext.shortcuts._filter import Filter
+from fcl_ext.shortcuts._frequencies import (
+    MOST_WAVES,
+    add_frequencies,
+    affordable_waves,
+    full_precision,
+    low_frequencies,
+)
+
+
+class InvariantFilter(Filter):
+    """Erases the mixtures of channel means and low frequencies that augmentation never moves.
+
+    Such a statistic tells every image from the others at no cost, so a contrastive loss learns it
+    and little else. The filter gives it the same value in all inputs and changes nothing besides.
+    Put it in front of the network, for training and for inference.
+
+    Args:
+        ratio: A direction goes if its variance between images is so many times that within one.
+
+    Attributes:
+        ratios: That ratio for each erased direction.
+        directions: ``[erased, channels, waves, waves]``, orthonormal cosine coefficients.
+
+    Example:
+        >>> erase = InvariantFilter().fit((augment(x), augment(x)) for x in images.split(256))
+        >>> model = nn.Sequential(erase, backbone)
+    """
+
+    ratios: Tensor
+    directions: Tensor
+    centre: Tensor
+
+    def __init__(self, ratio: float = SHORTCUT_RATIO) -> None:
+        super().__init__()
+        if not ratio > 1:
+            raise ValueError(f"ratio must be above 1, which noise reaches, but got {ratio}")
+        self._least_ratio = ratio
+        for name in ("ratios", "directions", "centre"):
+            self.register_buffer(name, torch.empty(0))
+
+    @torch.no_grad()
+    def fit(self, pairs: Iterable[Sequence[Tensor]]) -> "InvariantFilter":
+        """Takes batches of images or vectors, each as its two views. 2,000 images are plenty."""
+        measured = [self._measured(views) for views in pairs]
+        first, second = (self._joined([pair[view] for pair in measured]) for view in (0, 1))
+        waves = affordable_waves(first.shape[1:], len(first))
+        first, second = first[..., :waves, :waves], second[..., :waves, :waves]
+        ratios, directions = fisher_directions(first, second)
+        found = ratios >= self._least_ratio
+        # Regressing the directions out instead would copy a faint trace of them into other pixels.
+        axes = torch.linalg.qr(directions[found].flatten(1).T).Q.T
+        centre = axes @ first.mean(0).flatten().to(axes)
+        self._keep(
+            ratios=ratios[found], directions=axes.unflatten(1, first.shape[1:]), centre=centre
+        )
+        return self
+
+    def _measured(self, views: Sequence[Tensor]) -> list[Tensor]:
+        if len(views) != 2:
+            raise ValueError(f"each batch must be a pair of views, but got {len(views)} parts")
+        for view in views:
+            self._check_batch(view, dims=(2, 4))
+        if views[0].shape != views[1].shape:
+            shapes = " and ".join(str(list(view.shape)) for view in views)
+            raise ValueError(f"the two views must have one shape, but got {shapes}")
+        waves = min(MOST_WAVES, *(views[0].shape[2:] or [1]))
+        return [low_frequencies(view.float(), waves).cpu() for view in views]
+
+    def coordinates(self, inputs: Tensor) -> Tensor:
+        """What the filter erases, ``[n, erased]``. Join it to the features to lose nothing."""
+        if not len(self.ratios):
+            return inputs.new_empty(len(inputs), 0)
+        self._check_channels(inputs, self.directions.shape[1], axis=1, dims=(2, 4))
+        with full_precision(inputs):
+            statistics = low_frequencies(inputs.to(self.centre.dtype), self.directions.shape[-1])
+            return statistics.flatten(1) @ self.directions.flatten(1).T - self.centre
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not len(self.ratios):
+            return inputs
+        with full_precision(inputs):
+            amounts = torch.tensordot(-self.coordinates(inputs), self.directions, 1)
+            return add_frequencies(inputs.to(amounts.dtype), amounts).to(inputs.dtype)

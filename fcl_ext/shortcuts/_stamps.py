@@ -1,0 +1,106 @@
+"""Erases overlays that sit at fixed places, found by contrastive PCA."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from fcl_ext.shortcuts._filter import Filter
+from fcl_ext.shortcuts._frequencies import cosines, full_precision, low_frequencies
+
+_MOST_WAVES = 32
+_IMAGES_PER_STATISTIC = 3
+# The slowest waves hold a picture's colour and lighting, and are too few to give a median.
+_LEAST_FREQUENCY = 2
+# Photographs reach about 7, and centred drawings such as MNIST's 14.
+_STAMP_RATIO = 20.0
+_ERASED_RATIO = 8.0
+_NOISE_SHARE = 1e-5
+
+
+class StampFilter(Filter):
+    """Erases overlays that differ between images but keep their place, such as a watermark's text.
+
+    A photograph has about as much energy in one pattern as in any other of that fineness, wherever
+    it lies and however it is turned. A stamp gathers energy in a few patterns. The filter finds
+    them as the images' contrastive components against that even background, and takes them out.
+    Apply it before cropping moves them, and for inference too. Images may have any size.
+
+    Attributes:
+        ratios: For each erased pattern, its energy over the background's.
+        patterns: ``[erased, waves, waves]``, their cosine coefficients.
+
+    Example:
+        >>> erase = StampFilter().fit(images.split(256))
+        >>> views = augment(erase(images))
+    """
+
+    ratios: Tensor
+    patterns: Tensor
+    detectors: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("ratios", "patterns", "detectors"):
+            self.register_buffer(name, torch.empty(0))
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[Tensor]) -> "StampFilter":
+        """Takes batches of images that are not augmented. 3,000 images show the finest stamps."""
+        statistics = self._joined([self._measured(images) for images in batches])
+        waves = min(statistics.shape[-1], math.isqrt(len(statistics) // _IMAGES_PER_STATISTIC))
+        ratios, patterns, detectors = _stamps(statistics[..., :waves, :waves].flatten(0, 1))
+        self._keep(ratios=ratios, patterns=patterns, detectors=detectors)
+        return self
+
+    def _measured(self, images: Tensor) -> Tensor:
+        self._check_batch(images, dims=(4,))
+        return low_frequencies(images.float(), min(_MOST_WAVES, *images.shape[2:])).cpu()
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Takes ``[..., height, width]``."""
+        if not len(self.ratios):
+            return images
+        self._check_floating(images)
+        waves, sides = self.patterns.shape[-1], images.shape[-2:]
+        if min(sides) < waves:
+            raise ValueError(
+                f"this StampFilter needs images of at least {waves} pixels a side, "
+                f"but got {list(images.shape)}"
+            )
+        with full_precision(images):
+            down, across = (cosines(side, waves, self.patterns) for side in sides)
+            detectors = (down.T @ self.detectors @ across).flatten(1) / sides.numel()
+            patterns = (down.T @ self.patterns @ across).flatten(1)
+            pixels = images.reshape(-1, sides.numel()).to(patterns.dtype)
+            erased = torch.addmm(pixels, pixels @ detectors.T, patterns, alpha=-1)
+        return erased.view(images.shape).to(images.dtype)
+
+
+def _stamps(statistics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ratios, patterns and their detectors, from the coefficients ``[n, waves, waves]``."""
+    orders = torch.arange(statistics.shape[-1], dtype=torch.float64)
+    frequencies = torch.hypot(orders[:, None], orders)
+    used = frequencies >= _LEAST_FREQUENCY
+    nothing = torch.empty(0)
+    if not used.any():
+        return nothing, nothing, nothing
+    rows, frequencies = statistics[:, used].double(), frequencies[used]
+    # Not centred, so that the part which all stamps share goes with the rest.
+    energy = rows.T @ rows / len(rows)
+    alike = (frequencies[:, None] - frequencies).abs() <= 1
+    background = energy.diagonal().where(alike, torch.nan).nanmedian(1).values
+    # Flat images have nothing but rounding errors there, which must not pass for patterns.
+    strongest = max(energy.diagonal().max().item(), _NOISE_SHARE * statistics.square().max().item())
+    background = background.clamp_min(max(_NOISE_SHARE * strongest, torch.finfo().tiny))
+    ratios, vectors = torch.ops.fcl.generalized_eigh(energy, background.diag())
+    found = ratios >= _ERASED_RATIO
+    ratios, vectors = ratios[found].flip(0), vectors[:, found].flip(1)
+    # A pattern that is the same in every image tells none apart.
+    if not found.any() or (rows @ vectors).var(0).max() < _STAMP_RATIO:
+        return nothing, nothing, nothing
+    detectors = vectors.new_zeros(len(ratios), *used.shape)
+    patterns = torch.zeros_like(detectors)
+    detectors[:, used], patterns[:, used] = vectors.T, vectors.T * background
+    return ratios, patterns, detectors

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from fcl_ext.training.checkpoint import Checkpoint
+from fcl_ext.training.config import resolve
+from fcl_ext.training.data import Dataset, Split, load
+from fcl_ext.training.data.synthetic import with_digit_channel
+from fcl_ext.training.pretraining import Runtime, pretrain
+from fcl_ext.training.world import World
+
+CPU = torch.device("cpu")
+
+
+def pretrained(data, **settings):
+    config = resolve(robust=True, **settings)
+    return pretrain(config, data, Runtime(World(CPU), ""), lambda _: None)
+
+
+def test_it_trains_past_random_bits_in_as_many_steps(train):
+    plain = train("--random-bits", 12, steps=30, out="plain")
+    robust = train("--random-bits", 12, "--robust", steps=30)
+    assert plain["linear_accuracy"] < 0.5 < 0.9 < robust["linear_accuracy"]
+    assert robust["untrained_accuracy"] == plain["untrained_accuracy"]
+    assert robust["steps"] == robust["history"][-1]["step"] == 30
+    assert len(robust["shortcuts"][0]["invariant_ratios"]) == 12
+    assert "shortcuts" not in plain
+
+
+def test_the_features_keep_the_first_stage_and_the_erased_bits():
+    data = load(resolve(random_bits=3), "")
+    stored = pretrained(data, random_bits=3, steps=4)
+    inputs = data.test.inputs(CPU)
+    features = stored.encoder().eval()(inputs).detach()
+    halfway = replace(stored, stages=stored.stages[:1]).encoder().eval()(inputs)
+    assert features.shape[1] == 2 * 128 + 3
+    assert torch.equal(features[:, :128], halfway[:, :128])
+    assert not torch.equal(features[:, :128], features[:, 128:256])
+    known, bits = (
+        torch.cat([features[:, -3:], torch.ones(len(inputs), 1)], 1),
+        data.test.bits.float(),
+    )
+    assert_close(known @ torch.linalg.lstsq(known, bits).solution, bits, rtol=0, atol=1e-3)
+
+
+def test_labels_change_nothing():
+    data = load(resolve(), "")
+    relabelled = replace(data, train=replace(data.train, labels=data.train.labels * 0))
+    first, second = (pretrained(d, steps=4).stages[1]["method"] for d in (data, relabelled))
+    assert_close(first, second, rtol=0, atol=0)
+
+
+def test_the_second_stage_is_kept_from_the_channel_that_the_first_learned():
+    digits = load(resolve(), "")
+    generator = torch.Generator().manual_seed(0)
+    faint = torch.randint(100, 120, (600, 1, 16, 16), generator=generator).byte()
+    noise = Split.of(faint.expand(-1, 3, -1, -1), [0] * 600)
+    stored = pretrained(with_digit_channel(Dataset(noise, noise, []), digits), steps=4)
+    assert [found.findings()["hidden_channels"] for found in stored.filters()] == [[], [3]]
+
+
+@pytest.mark.parametrize("flags", [("--dataset", "c-curves"), ("--precision", "bfloat16")])
+def test_other_commands_take_a_robust_run(flags, train, fcl, tmp_path):
+    trained = train("--robust", *flags, "--probe-labels", 200, steps=1)
+    assert [stage["step"] for stage in Checkpoint.load(tmp_path / "run").stages] == [1, 0]
+    printed = fcl("evaluate", tmp_path / "run", "--out", tmp_path, "--device", "cpu")
+    assert f"{trained['linear_accuracy']:.4f}" in printed
+    fcl("embed", tmp_path / "run", "--out", tmp_path / "z.csv", "--device", "cpu")
+    width = 10 if "c-curves" in flags else 128
+    assert f"z{2 * width - 1}" in (tmp_path / "z.csv").read_text().splitlines()[0]
