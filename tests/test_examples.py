@@ -20,6 +20,9 @@ def the_loss_falls(printed):
 
 
 SHOWS = {
+    "diagnose_photos.py": lambda printed: re.search(
+        "(?s)colour histogram.*Ready to train", printed
+    ),
     "explain_spreadsheet.py": lambda printed: "A: proline +" in printed,
     "lightly_script.py": the_loss_falls,
 }
