@@ -103,10 +103,12 @@ def won_back(study: Study, grid: Grid) -> list[list[str]]:
 def findings(study: Study, grid: Grid) -> list[list[object]]:
     rows: list[list[object]] = []
     for case, runs in grid[DEFAULT_FCL, True].items():
-        first, second = runs[0]["shortcuts"]
-        counts = [len(stage["invariant_ratios"]) for stage in (first, second)]
-        hidden = ", ".join(map(str, second["hidden_channels"])) or "none"
-        rows.append([study.title, case, *counts, len(second["stamp_ratios"]), hidden])
+        stages = runs[0]["shortcuts"]
+        counts = [
+            ", ".join(str(len(stage[kind])) for stage in stages)
+            for kind in ("invariant_ratios", "stamp_ratios", "hidden_channels")
+        ]
+        rows.append([study.title, case, *counts])
     return rows
 
 
@@ -158,16 +160,11 @@ def main() -> None:
         for key, cases in grid.items()
     ]
     page.table("Other probes", ["data", "shortcut", "", "5 neighbours", "10 labels a class"], rows)
-    header = [
-        "data",
-        "shortcut",
-        "invariants, stage 1",
-        "stage 2",
-        "stamp patterns",
-        "hidden channels",
-    ]
+    header = ["data", "shortcut", "invariants", "stamp patterns", "channels"]
     page.table(
-        "What FCL's seed 0 erased", header, [row for pair in grids for row in findings(*pair)]
+        "Erased in each stage, in FCL's seed 0",
+        header,
+        [row for pair in grids for row in findings(*pair)],
     )
     page.table("Tuning: validation accuracy", tuner.HEADER, tuner.rows)
     page.write()

@@ -1,8 +1,8 @@
 """The parts of ``fcl train --robust``, for your own training loop. They need torch alone."""
 
-from fcl_ext.shortcuts._channels import ChannelFilter
+from fcl_ext.shortcuts._channels import ChannelFilter, channel_groups
 from fcl_ext.shortcuts._invariants import InvariantFilter
 from fcl_ext.shortcuts._neighbours import NeighbourSampler
 from fcl_ext.shortcuts._stamps import StampFilter
 
-__all__ = ["ChannelFilter", "InvariantFilter", "NeighbourSampler", "StampFilter"]
+__all__ = ["ChannelFilter", "InvariantFilter", "NeighbourSampler", "StampFilter", "channel_groups"]

@@ -1,59 +1,58 @@
-"""Hides the channels that an earlier encoder leaned on."""
+"""Parts unrelated channels, so that none can crowd the others out."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
-from fcl_ext.shortcuts._filter import Filter
-from fcl_ext.shortcuts._reliance import channel_groups, reliance
+from fcl_ext.shortcuts._filter import Filter, check_batch
+from fcl_ext.shortcuts._frequencies import full_precision
 
-_HIDDEN_SHARE = 0.5
+# Red, green and blue correlate by 0.6 or more in photographs, and unrelated channels by about 0.
+_RELATED = 0.3
+# A share of the largest variance, under which a channel counts as constant.
+_CONSTANT = 1e-6
+
+
+@torch.no_grad()
+def channel_groups(images: Tensor) -> list[list[int]]:
+    """The channels that vary between a few hundred images, in groups linked by correlation.
+
+    An ordinary photograph's red, green and blue are one group. Where there are several, train a
+    model on each, with a ``ChannelFilter`` that hides the others, and join their features.
+    """
+    check_batch(images, "channel_groups", dims=(2, 4))
+    images = images.float()
+    # Less each pixel's own mean, or a layout that all images share would relate their channels.
+    values = (images - images.mean(0)).transpose(0, 1).flatten(1)
+    with full_precision(images):
+        products = (values @ values.T).cpu().double()
+    variances = products.diagonal()
+    floor = _CONSTANT * max(variances.max().item(), _CONSTANT * images.square().sum().item())
+    # Few images correlate by chance, so it then takes more.
+    related = max(_RELATED, min(4.5 / max(len(images), 1) ** 0.5, 0.6))
+    linked = products.abs() > related * torch.outer(variances, variances).sqrt()
+    groups: list[list[int]] = []
+    for channel in (variances > floor).nonzero()[:, 0].tolist():
+        joined = [group for group in groups if linked[channel, group].any()]
+        groups = [group for group in groups if group not in joined]
+        groups.append(sorted([channel, *(member for group in joined for member in group)]))
+    return sorted(groups)
 
 
 class ChannelFilter(Filter):
-    """Hides the channels that decide an encoder's output, where unrelated ones are left to learn.
-
-    Channels that correlate, such as red, green and blue, form a group and stay together. Groups are
-    hidden, the most relied on first, until they make up half of the reliance. One always stays, so
-    the filter leaves ordinary photographs alone.
-
-    Attributes:
-        hidden: ``[channels]``, true for those that are replaced by their mean.
+    """Sets the ``hidden`` channels of images ``[..., channels, height, width]`` to zero.
 
     Example:
-        >>> hide = ChannelFilter().fit(images, first_model.eval())
-        >>> second_model = nn.Sequential(hide, backbone)
+        >>> first, second = channel_groups(images)
+        >>> models = [nn.Sequential(ChannelFilter(other), backbone()) for other in (second, first)]
     """
 
     hidden: Tensor
-    means: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, hidden: Iterable[int] = ()) -> None:
         super().__init__()
-        self.register_buffer("hidden", torch.empty(0, dtype=torch.bool))
-        self.register_buffer("means", torch.empty(0))
-
-    @torch.no_grad()
-    def fit(self, images: Tensor, embed: Callable[[Tensor], Tensor]) -> "ChannelFilter":
-        """Takes a few hundred images in random order, and a function from images to ``[n, d]``."""
-        self._check_batch(images, dims=(4,))
-        groups = channel_groups(images.float())
-        hidden = torch.zeros(images.shape[1], dtype=torch.bool)
-        if len(groups) > 1:
-            shares = reliance(embed, images, groups)
-            wanted = _HIDDEN_SHARE * sum(shares)
-            for share, group in sorted(zip(shares, groups, strict=True), reverse=True)[:-1]:
-                hidden[group] = wanted > 0
-                wanted -= share
-        if hidden.any():
-            self._keep(hidden=hidden, means=images.mean((0, 2, 3)))
-        else:
-            self._keep(hidden=hidden[:0], means=torch.empty(0))
-        return self
+        self.register_buffer("hidden", torch.tensor(sorted(hidden), dtype=torch.long))
 
     def forward(self, images: Tensor) -> Tensor:
-        if not len(self.hidden):
-            return images
-        self._check_channels(images, len(self.hidden), axis=-3, dims=(3, 4))
-        return torch.where(self.hidden[:, None, None], self.means.to(images)[:, None, None], images)
+        return images.index_fill(-3, self.hidden, 0) if len(self.hidden) else images

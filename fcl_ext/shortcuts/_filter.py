@@ -30,25 +30,17 @@ class Filter(nn.Module):
         waves = min(batch.shape[-1] for batch in batches)
         return torch.cat([batch[..., :waves, :waves] for batch in batches])
 
-    def _check_batch(self, batch: Tensor, dims: tuple[int, ...]) -> None:
-        if not isinstance(batch, Tensor) or batch.dim() not in dims or 0 in batch.shape[1:]:
-            got = list(batch.shape) if isinstance(batch, Tensor) else type(batch).__name__
-            layouts = " or ".join(_LAYOUTS[dim] for dim in dims)
-            raise ValueError(f"{type(self).__name__} takes batches {layouts}, but got {got}")
-        self._check_floating(batch)
-        if not batch.isfinite().all():
-            raise ValueError(f"{type(self).__name__} is fitted on finite values, but got others")
 
-    def _check_floating(self, inputs: Tensor) -> None:
-        if not inputs.is_floating_point():
-            raise ValueError(f"{type(self).__name__} takes floating point, but got {inputs.dtype}")
+def check_batch(batch: Tensor, taker: str, dims: tuple[int, ...]) -> None:
+    if not isinstance(batch, Tensor) or batch.dim() not in dims or 0 in batch.shape[1:]:
+        got = list(batch.shape) if isinstance(batch, Tensor) else type(batch).__name__
+        layouts = " or ".join(_LAYOUTS[dim] for dim in dims)
+        raise ValueError(f"{taker} takes batches {layouts}, but got {got}")
+    check_floating(batch, taker)
+    if not batch.isfinite().all():
+        raise ValueError(f"{taker} takes finite values, but got NaN or infinity")
 
-    def _check_channels(
-        self, inputs: Tensor, channels: int, axis: int, dims: tuple[int, ...]
-    ) -> None:
-        self._check_floating(inputs)
-        if inputs.dim() not in dims or inputs.shape[axis] != channels:
-            raise ValueError(
-                f"this {type(self).__name__} was fitted on {channels} channels, "
-                f"but got inputs of shape {list(inputs.shape)}"
-            )
+
+def check_floating(inputs: Tensor, taker: str) -> None:
+    if not inputs.is_floating_point():
+        raise ValueError(f"{taker} takes floating point, but got {inputs.dtype}")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
-from fcl_ext.shortcuts._filter import Filter
+from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 from fcl_ext.shortcuts._frequencies import (
     MOST_WAVES,
     add_frequencies,
@@ -20,8 +20,8 @@ class InvariantFilter(Filter):
     """Erases the mixtures of channel means and low frequencies that augmentation never moves.
 
     Such a statistic tells every image from the others at no cost, so a contrastive loss learns it
-    and little else. The filter gives it the same value in all inputs and changes nothing besides.
-    Put it in front of the network, for training and for inference.
+    and little else. The filter sets it to zero, which is also a convolution's padding, and changes
+    nothing besides. Put it in front of the network, for training and for inference.
 
     Args:
         ratio: A direction goes if its variance between images is so many times that within one.
@@ -37,14 +37,13 @@ class InvariantFilter(Filter):
 
     ratios: Tensor
     directions: Tensor
-    centre: Tensor
 
     def __init__(self, ratio: float = SHORTCUT_RATIO) -> None:
         super().__init__()
         if not ratio > 1:
             raise ValueError(f"ratio must be above 1, which noise reaches, but got {ratio}")
         self._least_ratio = ratio
-        for name in ("ratios", "directions", "centre"):
+        for name in ("ratios", "directions"):
             self.register_buffer(name, torch.empty(0))
 
     @torch.no_grad()
@@ -58,17 +57,14 @@ class InvariantFilter(Filter):
         found = ratios >= self._least_ratio
         # Regressing the directions out instead would copy a faint trace of them into other pixels.
         axes = torch.linalg.qr(directions[found].flatten(1).T).Q.T
-        centre = axes @ first.mean(0).flatten().to(axes)
-        self._keep(
-            ratios=ratios[found], directions=axes.unflatten(1, first.shape[1:]), centre=centre
-        )
+        self._keep(ratios=ratios[found], directions=axes.unflatten(1, first.shape[1:]))
         return self
 
     def _measured(self, views: Sequence[Tensor]) -> list[Tensor]:
         if len(views) != 2:
             raise ValueError(f"each batch must be a pair of views, but got {len(views)} parts")
         for view in views:
-            self._check_batch(view, dims=(2, 4))
+            check_batch(view, "InvariantFilter", dims=(2, 4))
         if views[0].shape != views[1].shape:
             shapes = " and ".join(str(list(view.shape)) for view in views)
             raise ValueError(f"the two views must have one shape, but got {shapes}")
@@ -79,10 +75,15 @@ class InvariantFilter(Filter):
         """What the filter erases, ``[n, erased]``. Join it to the features to lose nothing."""
         if not len(self.ratios):
             return inputs.new_empty(len(inputs), 0)
-        self._check_channels(inputs, self.directions.shape[1], axis=1, dims=(2, 4))
+        check_floating(inputs, "InvariantFilter")
+        if inputs.dim() not in (2, 4) or inputs.shape[1] != self.directions.shape[1]:
+            raise ValueError(
+                f"this InvariantFilter was fitted on {self.directions.shape[1]} channels, "
+                f"but got inputs of shape {list(inputs.shape)}"
+            )
         with full_precision(inputs):
-            statistics = low_frequencies(inputs.to(self.centre.dtype), self.directions.shape[-1])
-            return statistics.flatten(1) @ self.directions.flatten(1).T - self.centre
+            statistics = low_frequencies(inputs.to(self.ratios.dtype), self.directions.shape[-1])
+            return statistics.flatten(1) @ self.directions.flatten(1).T
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not len(self.ratios):

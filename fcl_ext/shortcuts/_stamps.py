@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from fcl_ext.shortcuts._filter import Filter
+from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 from fcl_ext.shortcuts._frequencies import cosines, full_precision, low_frequencies
 
 _MOST_WAVES = 32
@@ -16,6 +16,9 @@ _LEAST_FREQUENCY = 2
 # Photographs reach about 7, and centred drawings such as MNIST's 14.
 _STAMP_RATIO = 20.0
 _ERASED_RATIO = 8.0
+# Patterns with more of the variance than this are the images' subject. Sixteen digits on a flower
+# have 0.3.
+_SUBJECT_SHARE = 0.4
 _NOISE_SHARE = 1e-5
 
 
@@ -55,14 +58,14 @@ class StampFilter(Filter):
         return self
 
     def _measured(self, images: Tensor) -> Tensor:
-        self._check_batch(images, dims=(4,))
+        check_batch(images, "StampFilter", dims=(4,))
         return low_frequencies(images.float(), min(_MOST_WAVES, *images.shape[2:])).cpu()
 
     def forward(self, images: Tensor) -> Tensor:
         """Takes ``[..., height, width]``."""
         if not len(self.ratios):
             return images
-        self._check_floating(images)
+        check_floating(images, "StampFilter")
         waves, sides = self.patterns.shape[-1], images.shape[-2:]
         if min(sides) < waves:
             raise ValueError(
@@ -97,10 +100,13 @@ def _stamps(statistics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     ratios, vectors = torch.ops.fcl.generalized_eigh(energy, background.diag())
     found = ratios >= _ERASED_RATIO
     ratios, vectors = ratios[found].flip(0), vectors[:, found].flip(1)
+    amounts, shapes = rows @ vectors, vectors.T * background
     # A pattern that is the same in every image tells none apart.
-    if not found.any() or (rows @ vectors).var(0).max() < _STAMP_RATIO:
+    if not found.any() or amounts.var(0).max() < _STAMP_RATIO:
+        return nothing, nothing, nothing
+    if (amounts @ shapes).var(0).sum() > _SUBJECT_SHARE * statistics.var(0).sum():
         return nothing, nothing, nothing
     detectors = vectors.new_zeros(len(ratios), *used.shape)
     patterns = torch.zeros_like(detectors)
-    detectors[:, used], patterns[:, used] = vectors.T, vectors.T * background
+    detectors[:, used], patterns[:, used] = vectors.T, shapes
     return ratios, patterns, detectors

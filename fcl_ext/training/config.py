@@ -85,7 +85,7 @@ class Config:
     min_crop: float = _setting(0.2, "least share of the area that a crop keeps", above=0, most=1)
 
     method: str = _setting("fcl", "the self-supervised method", choices=METHODS)
-    robust: bool = _setting(False, "find shortcuts and train past them, in two stages")
+    robust: bool = _setting(False, "find shortcuts and train past them, in stages")
     encoder: str = _setting(
         "small", "the network", choices=("small", "resnet18", "resnet50", "linear")
     )

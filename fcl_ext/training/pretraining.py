@@ -12,8 +12,7 @@ from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import Config
 from fcl_ext.training.data import Dataset
 from fcl_ext.training.loop import Stage
-from fcl_ext.training.plan import Plan
-from fcl_ext.training.stage_filters import StageFilters
+from fcl_ext.training.plan import Plan, State
 from fcl_ext.training.world import World
 
 
@@ -45,12 +44,11 @@ def pretrain(
     size = _batch_size(config, len(data.train), world)
     per_epoch = len(data.train) // size
     steps = config.steps or config.epochs * per_epoch
-    plan = Plan(config, data.train, size, world)
     states = list(stored.stages) if stored else []
     start = time.monotonic() - (stored.seconds if stored else 0)
+    plan = Plan(config, data.train, size, world, states)
 
-    def checkpoint(index: int, stage: Stage, filters: StageFilters) -> Checkpoint:
-        extra = {"filters": filters.state_dict()} if config.robust else {}
+    def checkpoint(index: int, stage: Stage, extra: State) -> Checkpoint:
         states[index:] = [stage.state_dict() | extra]
         root, seconds = str(runtime.data_root), time.monotonic() - start
         state = Checkpoint(config, root, fingerprint, shape, list(states), seconds)
@@ -61,18 +59,18 @@ def pretrain(
     lengths = plan.lengths(steps)
     with _progress(config.method, sum(state["step"] for state in states), steps, world) as bar:
         for index in range(max(len(states) - 1, 0), len(lengths)):
-            method, filters, views = plan.prepare(index, states)
+            method, views, extra = plan.prepare(index)
             stage = Stage(config, method, world, runtime.compiled)
             if index < len(states):
                 stage.load_state_dict(states[index])
-            saved = checkpoint(index, stage, filters)
+            saved = checkpoint(index, stage, extra)
             for _ in stage.run(views, lengths[index], per_epoch):
                 if stage.history and stage.history[-1]["step"] == stage.step:
                     bar.set_postfix(loss=stage.history[-1]["loss"], refresh=False)
                 bar.update()
                 due = time.monotonic() - start - saved.seconds >= runtime.checkpoint_seconds
                 if stage.step == lengths[index] or (world.leads and due):
-                    saved = checkpoint(index, stage, filters)
+                    saved = checkpoint(index, stage, extra)
     return saved
 
 

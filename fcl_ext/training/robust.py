@@ -1,19 +1,19 @@
-"""Finds a robust run's shortcuts: in the data before stage one, and in its encoder before two."""
+"""Decides what each stage of a robust run is kept from seeing."""
 
 from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from fcl_ext.shortcuts import InvariantFilter
+from fcl_ext.shortcuts import ChannelFilter, InvariantFilter, channel_groups
 from fcl_ext.training.augment import Augment
 from fcl_ext.training.data import Split
-from fcl_ext.training.evaluation import embed
 from fcl_ext.training.stage_filters import StageFilters
 
 _PAIRS = 2048
 _STAMP_IMAGES = 4096
-_RELIANCE_IMAGES = 256
+_CHANNEL_IMAGES = 256
+_MOST_LATER_STAGES = 3
 # The first stage has learned what moves this little, such as a photograph's colour under crops.
 _LEARNED_RATIO = 10.0
 
@@ -30,21 +30,28 @@ class Analyst:
         filters.invariants.fit(self._pairs(filters))
         return filters.cpu()
 
-    def second_filters(self, first: StageFilters, model: nn.Module) -> StageFilters:
-        """``model`` gives the first stage's embeddings of inputs that have passed its filters."""
+    def hidden_channels(self, first: StageFilters) -> list[list[int]]:
+        """What each later stage must not see, so that unrelated channels get a stage each."""
+        if self.split.images.dim() == 2:
+            return [[]]
+        sample = self.split[self.order[:_CHANNEL_IMAGES]].inputs(self.device)
+        groups = channel_groups(first.to(self.device)(sample))
+        stages = min(max(len(groups), 1), _MOST_LATER_STAGES)
+        return [
+            [c for index, group in enumerate(groups) if index % stages != stage for c in group]
+            for stage in range(stages)
+        ]
+
+    def later_filters(self, hidden: list[int]) -> StageFilters:
         filters = StageFilters()
+        filters.channels = ChannelFilter(hidden)
         filters.invariants = InvariantFilter(_LEARNED_RATIO)
-        for module in (filters, first, model):
-            module.to(self.device).eval()
+        filters.to(self.device)
         if self.split.images.dim() == 4:
             sample = self.split[self.order[:_STAMP_IMAGES]]
             filters.stamps.fit(chunk.images.to(self.device) / 255 for chunk in sample.chunks())
-            filters.channels.fit(first(sample[:_RELIANCE_IMAGES].inputs(self.device)), model)
         filters.invariants.fit(self._pairs(filters))
         return filters.cpu()
-
-    def embeddings(self, first: StageFilters, model: nn.Module) -> Tensor:
-        return embed(nn.Sequential(first, model), self.split, self.device)
 
     def _pairs(self, filters: StageFilters) -> Iterator[tuple[Tensor, Tensor]]:
         generator = torch.Generator().manual_seed(self.seed)

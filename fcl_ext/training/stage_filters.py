@@ -1,4 +1,4 @@
-"""What each stage of a robust run is kept from seeing, and the encoder that joins the stages."""
+"""A robust run's encoder: each stage's filters and network, joined."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +30,7 @@ class StageFilters(nn.Module):
         return {
             "invariant_ratios": self.invariants.ratios.tolist(),
             "stamp_ratios": self.stamps.ratios.tolist(),
-            "hidden_channels": self.channels.hidden.nonzero()[:, 0].tolist(),
+            "hidden_channels": self.channels.hidden.tolist(),
         }
 
 

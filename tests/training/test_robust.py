@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -6,7 +7,7 @@ from torch.testing import assert_close
 
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import resolve
-from fcl_ext.training.data import Dataset, Split, load
+from fcl_ext.training.data import Dataset, load
 from fcl_ext.training.data.synthetic import with_digit_channel
 from fcl_ext.training.pretraining import Runtime, pretrain
 from fcl_ext.training.world import World
@@ -52,13 +53,24 @@ def test_labels_change_nothing():
     assert_close(first, second, rtol=0, atol=0)
 
 
-def test_the_second_stage_is_kept_from_the_channel_that_the_first_learned():
+def test_unrelated_channels_get_a_stage_each_which_resumes():
     digits = load(resolve(), "")
-    generator = torch.Generator().manual_seed(0)
-    faint = torch.randint(100, 120, (600, 1, 16, 16), generator=generator).byte()
-    noise = Split.of(faint.expand(-1, 3, -1, -1), [0] * 600)
-    stored = pretrained(with_digit_channel(Dataset(noise, noise, []), digits), steps=4)
-    assert [found.findings()["hidden_channels"] for found in stored.filters()] == [[], [3]]
+    colours = replace(digits.train, images=digits.train.images.repeat(1, 3, 1, 1))
+    data, saved = with_digit_channel(Dataset(colours, colours, []), digits), []
+    config = resolve(robust=True, steps=7, batch_size=16)
+    runtime = Runtime(World(CPU), "", checkpoint_seconds=0)
+    whole = pretrain(config, data, runtime, lambda state: saved.append(deepcopy(state)))
+    hidden = [filters.findings()["hidden_channels"] for filters in whole.filters()]
+    assert hidden == [[], [3], [0, 1, 2]]
+    assert [stage["step"] for stage in whole.stages] == [3, 2, 2]
+    for stored in saved[1::3]:
+        resumed = pretrain(config, data, runtime, lambda _: None, stored)
+        assert_close(resumed.encoder().state_dict(), whole.encoder().state_dict(), rtol=0, atol=0)
+
+
+def test_the_strokes_of_small_digits_are_no_stamp():
+    (_, second) = pretrained(load(resolve(), ""), steps=2).filters()
+    assert second.findings()["stamp_ratios"] == []
 
 
 @pytest.mark.parametrize("flags", [("--dataset", "c-curves"), ("--precision", "bfloat16")])
