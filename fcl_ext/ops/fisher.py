@@ -30,7 +30,8 @@ def _loss_backward(
     # A GPU scales both in one launch, but on the CPU new tensors cost up to a quarter of the step.
     if not (g1.is_cpu and g1.dtype == z1.dtype and may_overwrite(g1, grad)):
         return _scale_gradients(grad, g1, g2, z1.dtype)
-    if grad.dim() == 0 and grad.item() == 1:
+    unweighted = bool((grad == 1).all()) if grad.dim() else grad.item() == 1
+    if unweighted:
         return g1, g2
     factors = grad[..., None, None]
     return g1.mul_(factors), g2.mul_(factors)
