@@ -1,11 +1,11 @@
 """The inputs of the contrast benchmarks."""
 
-import gzip
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
+
+from fcl_ext.training.data import public
 
 # The shapes of Table 1 in the supplement of Fujiwara, Kwon and Ma.
 SHAPES = [(n, d) for n in (100, 1_000, 10_000, 100_000) for d in (10, 100, 1_000)]
@@ -18,16 +18,10 @@ def uniform(n: int, d: int) -> tuple[Tensor, Tensor]:
     return rows[: n // 2], rows[n // 2 :]
 
 
-def mnist(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """All 70,000 images and labels, as bytes, from the four .gz files."""
-
-    def read(kind: str, header: int) -> np.ndarray:
-        files = (folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
-        contents = (gzip.decompress(file.read_bytes()) for file in files)
-        return np.concatenate([np.frombuffer(each, np.uint8, offset=header) for each in contents])
-
-    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
-
-
-def milliseconds(seconds: float) -> str:
-    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
+def mnist(root: Path) -> tuple[Tensor, Tensor]:
+    """All 70,000 images, as rows of bytes, and their labels."""
+    data = public.mnist(root)
+    parts = data.train, data.test
+    return torch.cat([part.images.flatten(1) for part in parts]), torch.cat(
+        [part.labels for part in parts]
+    )

@@ -1,56 +1,47 @@
-"""Time and peak memory of whole CCPCA fits: all of MNIST, ever more rows, and a wide table.
-
-Each fit runs in a new process. Memory is read from /proc, so this needs Linux.
-"""
+"""The time of whole CCPCA fits: all of MNIST, ever more rows, and a wide table."""
 
 import argparse
-import multiprocessing
-import time
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
-from contrast_data import mnist
-from resident_memory import peak_growth
-from timing import RESULTS, machine, markdown_table
+from contrast_data import ALPHAS, mnist
+from floors import ccpca_floor, describe_ceilings
+from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name
 
 from fcl_ext import CCPCA
-from fcl_ext.contrast._memory import fit_bytes
 
-SHAPES = [(100_000, 100), (1_000_000, 100), (10_000_000, 100), (300, 20_000)]
+CLUSTERS = 10
+SHAPES = [*((n, d) for d in (10, 100) for n in (10**5, 10**6, 10**7)), (300, 20_000)]
 
 
-def fit(source: Path | tuple[int, int], dtype: type) -> list[str]:
-    if isinstance(source, Path):
-        pixels, y = mnist(source)
-        name, x = "MNIST", pixels.astype(dtype)
-    else:
-        rng = np.random.default_rng(0)
-        name, x, y = "uniform", rng.random(source, dtype), rng.integers(10, size=source[0])
-    start = time.perf_counter()
-    peak = peak_growth(lambda: CCPCA().fit(x, y))
-    seconds = time.perf_counter() - start
-    estimate = fit_bytes(*x.shape, 10, itemsize=4 if dtype == np.float32 else 8)
-    sizes = (f"{size / 1e6:,.0f}" for size in (x.nbytes, peak, estimate))
-    return [name, f"{len(x):,} × {x.shape[1]:,}", x.dtype.name, f"{seconds:.2f}", *sizes]
+def problems(root: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    pixels, labels = (each.numpy() for each in mnist(root))
+    yield "MNIST", pixels.astype(np.float32), labels
+    yield "MNIST, as bytes", pixels, labels
+    rng = np.random.default_rng(0)
+    for n, d in SHAPES:
+        yield "uniform", rng.random((n, d), np.float32), rng.integers(CLUSTERS, size=n)
+
+
+def row(name: str, x: np.ndarray, y: np.ndarray) -> list[str]:
+    seconds = min(repeat(lambda: CCPCA().fit(x, y), number=1, repeat=3 if x.size <= 10**7 else 1))
+    varying = x.shape[1] if name == "uniform" else np.count_nonzero(x.max(0) > x.min(0))
+    floor = ccpca_floor(len(x), varying, CLUSTERS * len(ALPHAS))
+    cells = [shape_name(*x.shape), name, milliseconds(seconds), ratio(seconds, floor)]
+    print(*cells, flush=True)
+    return cells
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mnist", type=Path, help="the folder of MNIST's four .gz files")
-    folder = parser.parse_args().mnist
-    jobs = [(folder, np.float32), (folder, np.uint8), *((shape, np.float32) for shape in SHAPES)]
-    table = []
-    for job in jobs:
-        # Forking is safe while this process has started no thread pool.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-            table.append(pool.submit(fit, *job).result())
-        print(*table[-1], flush=True)
-    header = ["data", "n × d", "type", "seconds", "input, MB", "peak beyond it, MB", "estimate, MB"]
+    parser.add_argument("data_root", type=Path, help="where MNIST is, or is downloaded to")
+    table = [row(*problem) for problem in problems(parser.parse_args().data_root)]
     (RESULTS / "contrast_scale.md").write_text(
-        f"# Whole CCPCA fits\n\n`python benchmarks/contrast_scale.py MNIST_FOLDER`; {machine()}.\n"
-        "Ten clusters and 40 values of α. Integers are worked on in float64. The estimate is the "
-        "one by\nwhich `fcl contrast` refuses a job.\n\n" + markdown_table(header, table)
+        f"# Whole CCPCA fits\n\n`python benchmarks/contrast_scale.py DATA_ROOT`; {machine()}.\n"
+        "Ten clusters and 40 values of α, in float32; bytes are worked on in float64.\n"
+        f"{describe_ceilings()}\n\n" + markdown_table(["shape", "data", "ms", "over floor"], table)
     )
 
 

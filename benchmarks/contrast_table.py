@@ -6,8 +6,9 @@ from timeit import timeit
 
 import contrast_peers
 import torch
-from contrast_data import ALPHAS, SHAPES, milliseconds, uniform
-from timing import RESULTS, machine, markdown_table, time_in_turn
+from contrast_data import ALPHAS, SHAPES, uniform
+from floors import ccpca_floor, describe_ceilings
+from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
 
 from fcl_ext.contrast import _reference
 
@@ -32,6 +33,7 @@ def measure(n: int, d: int, counts: list[int]) -> dict[str, float]:
 
 def main() -> None:
     most, peers = torch.get_num_threads(), contrast_peers.load()
+    ceilings = describe_ceilings()  # Measured before the number of threads changes.
     tables: dict[int, list[list[str]]] = {most: [], 1: []}
     for n, d in SHAPES:
         seconds = measure(n, d, sorted(tables))
@@ -39,22 +41,20 @@ def main() -> None:
             ours, plain = seconds[f"ours {count}"], seconds[f"plain {count}"]
             cells = (contrast_peers.cell(peer, n, d, count) for peer in contrast_peers.PEERS)
             theirs = [peers["seconds"].get(cell) for cell in cells]
-            table.append(
-                [
-                    f"{n:,} × {d:,}",
-                    *(milliseconds(each) if each else "not run" for each in (ours, plain, *theirs)),
-                    f"{plain / ours:.1f}×",
-                    *([f"{seconds['ours 1'] / ours:.2f}×"] if count > 1 else []),
-                ]
-            )
+            times = (milliseconds(each) if each else "not run" for each in (ours, plain, *theirs))
+            table.append([shape_name(n, d), *times, ratio(plain, ours)])
+            if count > 1:
+                table[-1] += ratio(seconds["ours 1"], ours), ratio(ours, ccpca_floor(n, d))
             print(count, *table[-1], flush=True)
 
     names = [f"{peer} {peers.get('versions', {}).get(peer, '')}" for peer in contrast_peers.PEERS]
-    header = ["n × d", "fcl-ext", "PyTorch", *names, "against PyTorch", "against one thread"]
+    header = ["n × d", "fcl-ext", "PyTorch", *names]
+    header += "against PyTorch", "against one thread", "over floor"
     text = (
         "# One ccPCA sweep\n\n`python benchmarks/contrast_table.py`, after "
         f"`python benchmarks/contrast_peers.py`; {machine()}.\n"
         "Milliseconds for 40 values of α on uniform float32 rows, half of them the cluster.\n"
+        f"{ceilings}\n"
     )
     for count, table in tables.items():
         text += f"\n## Threads: {count}\n\n{markdown_table(header[: len(table[0])], table)}"

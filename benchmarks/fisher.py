@@ -2,10 +2,12 @@
 
 import argparse
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from embeddings import random_views, trained_views
-from timing import RESULTS, machine, markdown_table, time_in_turn
+from floors import describe_ceilings, loss_floor
+from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
 from torch import Tensor
 
 from fcl_ext import reference
@@ -14,8 +16,11 @@ from fcl_ext._arguments import MARGIN, OBJECTIVES
 SHAPES = [(128, 32), (128, 128), (1024, 128), (64, 128, 32), (128, 2048)]
 
 # The default margin holds most eigenvalues, and a narrow one takes another route.
-MARGINS = [MARGIN, 1.0]
-SMOOTH = OBJECTIVES[1:]
+SETTINGS = {
+    "margin": {"objective": "margin", "margin": MARGIN},
+    "margin=1": {"objective": "margin", "margin": 1.0},
+    **{objective: {"objective": objective} for objective in OBJECTIVES[1:]},
+}
 
 Step = Callable[[], object]
 
@@ -39,47 +44,34 @@ def steps_for(views: Tensor, compiled: Callable[..., Tensor], **options: object)
     return {name: step_of(loss, views, **options) for name, loss in losses.items()}
 
 
-def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.{3 if seconds < 1 else 4}g}"
-
-
-def speed_up(times: dict[str, float]) -> str:
-    return f"{min(times['eager'], times['compiled']) / times['native']:.1f}×"
+def compiled_reference() -> Callable[..., Tensor]:
+    torch.compiler.reset()
+    return torch.compile(reference.fisher_loss, fullgraph=True, dynamic=False)
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    speed, others = [], []
+    rows = []
     for shape in SHAPES:
-        torch.compiler.reset()
-        compiled = torch.compile(reference.fisher_loss, fullgraph=True, dynamic=False)
-        name = " × ".join(map(str, shape))
-        for kind, views in [("random", random_views(*shape)), ("trained", trained_views(*shape))]:
-            for margin in MARGINS:
-                times = time_in_turn(steps_for(views, compiled, objective="margin", margin=margin))
-                speed.append(
-                    [name, kind, f"{margin:g}", *map(milliseconds, times.values()), speed_up(times)]
-                )
-                print(*speed[-1], flush=True)
-            smooth = [time_in_turn(steps_for(views, compiled, objective=each)) for each in SMOOTH]
-            others.append(
-                [name, kind, *(f"{milliseconds(t['native'])} ms, {speed_up(t)}" for t in smooth)]
-            )
-
+        compiled = compiled_reference()
+        kinds = {"random": random_views(*shape), "trained": trained_views(*shape)}
+        for (setting, options), (kind, views) in product(SETTINGS.items(), kinds.items()):
+            steps = steps_for(views, compiled, **options)
+            ours, *rivals = time_in_turn(steps, rounds=15, seconds_per_turn=0.025).values()
+            ratios = *(ratio(rival, ours) for rival in rivals), ratio(ours, loss_floor(*shape))
+            rows.append([shape_name(*shape), setting, kind, milliseconds(ours), *ratios])
+            print(*rows[-1], flush=True)
     square = step_of(reference.fisher_loss, views, objective="margin", row_span=False)
-    seconds = time_in_turn({"square": square}, 3)["square"]
-    speed.append([name, "trained, d × d form", f"{MARGIN:g}", "", milliseconds(seconds), "", ""])
+    square_seconds = time_in_turn({"square": square}, rounds=1)["square"]
 
-    rivals = ["native", "eager", "compiled"]
-    sections = [
-        f"From `benchmarks/fisher.py`. {machine()}.",
-        "Forward and backward in float32. Ratios are to the faster of eager and compiled.\n",
-        "Milliseconds with `margin`:\n",
-        markdown_table(["shape", "embeddings", "margin", *rivals, "speed-up"], speed),
-        "The other objectives:\n",
-        markdown_table(["shape", "embeddings", *SMOOTH], others),
-    ]
-    (RESULTS / "fisher.md").write_text("\n".join(sections))
+    ratios = ["against eager", "against compiled", "over floor"]
+    (RESULTS / "fisher.md").write_text(
+        f"# The Fisher loss against PyTorch\n\n`python benchmarks/fisher.py`; {machine()}.\n"
+        f"Forward and backward in float32.\n{describe_ceilings()}\n"
+        f"At {shape_name(*shape)} the rivals work in the rows' span; with d × d matrices, eager "
+        f"`margin` takes {milliseconds(square_seconds)} ms.\n\n"
+        + markdown_table(["shape", "objective", "embeddings", "ms", *ratios], rows)
+    )
 
 
 if __name__ == "__main__":

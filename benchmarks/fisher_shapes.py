@@ -8,7 +8,8 @@ from functools import partial
 
 import torch
 from embeddings import random_views
-from timing import RESULTS, machine, markdown_table, time_in_turn
+from floors import describe_ceilings, loss_floor
+from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
 from torch import Tensor
 
 from fcl_ext import reference
@@ -54,8 +55,9 @@ def row(shape: tuple[int, ...]) -> list[str]:
         times.append(compare("scatter", z1, z2))
         times.append(compare("class_scatter", z1, torch.arange(shape[-2]) % 10))
         times.append(compare("generalized_eigh", between, within, reg=1e-3))
-    ratios = [f"{each['plain'] / each['native']:.1f}×" for each in times]
-    cells = [" × ".join(map(str, shape)), f"{times[0]['native'] * 1e3:.2f}", *ratios]
+    ratios = [ratio(each["plain"], each["native"]) for each in times]
+    logdet = times[OBJECTIVES.index("logdet")]["native"]
+    cells = [shape_name(*shape), milliseconds(logdet), ratio(logdet, loss_floor(*shape)), *ratios]
     print(*cells, flush=True)
     return cells + [""] * (8 - len(times))
 
@@ -63,9 +65,12 @@ def row(shape: tuple[int, ...]) -> list[str]:
 def main() -> None:
     row(SHAPES[0])  # The first calls load libraries for longer than one turn lasts.
     operators = ["spectrum", "scatter", "class_scatter", "generalized_eigh"]
-    table = markdown_table(["shape", "margin, ms", *OBJECTIVES, *operators], map(row, SHAPES))
-    title = f"Speed-up over eager PyTorch, from `benchmarks/fisher_shapes.py`. {machine()}."
-    (RESULTS / "fisher_shapes.md").write_text(f"{title}\n\n{table}")
+    header = ["shape", "logdet, ms", "over floor", *OBJECTIVES, *operators]
+    (RESULTS / "fisher_shapes.md").write_text(
+        f"# Every operator on many shapes\n\n`python benchmarks/fisher_shapes.py`; {machine()}.\n"
+        f"Speed-ups over eager PyTorch, forward and backward in float32.\n{describe_ceilings()}\n\n"
+        + markdown_table(header, map(row, SHAPES))
+    )
 
 
 if __name__ == "__main__":

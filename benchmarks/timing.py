@@ -39,6 +39,21 @@ def machine() -> str:
     )
 
 
+def milliseconds(seconds: float) -> str:
+    """To three digits."""
+    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
+
+
+def ratio(longer: float, shorter: float) -> str:
+    return f"{longer / shorter:,.1f}×"
+
+
+def shape_name(*shape: int) -> str:
+    """As in "64 of 128 × 32", for a batch of matrices."""
+    *batch, n, d = shape
+    return " of ".join([*(f"{size:,}" for size in batch), f"{n:,} × {d:,}"])
+
+
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

@@ -14,7 +14,7 @@ from fcl_ext.contrast._memory import fit_bytes
 
 
 def peak_bytes(call):
-    """Of Python's and NumPy's allocations; benchmarks/contrast_scale.py measures the process."""
+    """Of Python's and NumPy's allocations; benchmarks/memory.py measures the process."""
     tracemalloc.start()
     try:
         call()
