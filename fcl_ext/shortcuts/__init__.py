@@ -6,3 +6,7 @@ from fcl_ext.shortcuts._neighbours import NeighbourSampler
 from fcl_ext.shortcuts._stamps import StampFilter
 
 __all__ = ["ChannelFilter", "InvariantFilter", "NeighbourSampler", "StampFilter", "channel_groups"]
+
+# Pickles name a class by its module, and only this one is public.
+for _public in (ChannelFilter, InvariantFilter, NeighbourSampler, StampFilter):
+    _public.__module__ = __name__

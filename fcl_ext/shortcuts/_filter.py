@@ -1,5 +1,6 @@
 """What the filters share: they do nothing until fitted, and load whatever a fitted one saved."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +16,14 @@ class Filter(nn.Module):
             if prefix + name in state:
                 setattr(self, name, buffer.new_empty(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Filter":
+        # In a model that is cast to a half type, rounded directions would let a shortcut through.
+        def unrounded(buffer: Tensor) -> Tensor:
+            changed = fn(buffer)
+            return buffer.to(changed.device) if changed.itemsize < 4 else changed
+
+        return super()._apply(unrounded, recurse)
 
     def _keep(self, **found: Tensor) -> None:
         """Stores a fit where the module lives."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 from fcl_ext.shortcuts._frequencies import cosines, full_precision, low_frequencies
 
-_MOST_WAVES = 32
+_STAMP_WAVES = 32
 _IMAGES_PER_STATISTIC = 3
 # The slowest waves hold a picture's colour and lighting, and are too few to give a median.
 _LEAST_FREQUENCY = 2
@@ -59,7 +59,7 @@ class StampFilter(Filter):
 
     def _measured(self, images: Tensor) -> Tensor:
         check_batch(images, "StampFilter", dims=(4,))
-        return low_frequencies(images.float(), min(_MOST_WAVES, *images.shape[2:])).cpu()
+        return low_frequencies(images.float(), min(_STAMP_WAVES, *images.shape[2:])).cpu()
 
     def forward(self, images: Tensor) -> Tensor:
         """Takes ``[..., height, width]``."""

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from scipy.fft import dctn
@@ -95,6 +97,7 @@ def test_a_new_filter_loads_a_fitted_state(with_bits):
     fitted, loaded = InvariantFilter().fit([with_bits]), torch.nn.Sequential(InvariantFilter())
     loaded.load_state_dict(torch.nn.Sequential(fitted).state_dict())
     assert torch.equal(loaded(with_bits[0]), fitted(with_bits[0]))
+    assert b"shortcuts._" not in pickle.dumps(fitted)
 
 
 def test_autocast_leaves_no_trace_of_the_bits(with_bits):
@@ -103,7 +106,13 @@ def test_autocast_leaves_no_trace_of_the_bits(with_bits):
         fitted_there = InvariantFilter().fit([with_bits])
         assert torch.equal(erase(with_bits[0]), fitted_there(with_bits[0]))
         assert erase(with_bits[0])[:, 3:].std(0).max() < 1e-4
-    assert erase(with_bits[0].bfloat16()).dtype == torch.bfloat16
+
+
+def test_a_model_cast_to_a_half_type_keeps_the_fit_exact(with_bits):
+    erase, inputs = InvariantFilter().fit([with_bits]), with_bits[0].bfloat16()
+    expected = erase(inputs)
+    assert expected.dtype == torch.bfloat16
+    assert torch.equal(torch.nn.Sequential(erase).bfloat16()(inputs), expected)
 
 
 IMAGES = torch.rand(40, 3, 8, 8)
