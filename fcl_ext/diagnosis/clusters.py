@@ -57,7 +57,7 @@ def explain_clusters(features: Tensor, parts: Sequence[Tensor], seed: int) -> li
     """Largest first. There are none where too few rows differ."""
     points = normalize(features - features.mean(0))
     distinct = len(torch.cat([part.flatten(1) for part in parts], 1).unique(dim=0))
-    distinct = min(distinct, len(features.unique(dim=0)))
+    distinct = min(distinct, len(points.unique(dim=0)))
     count = min(_MOST_CLUSTERS, len(points) // _ROWS_PER_CLUSTER, distinct)
     if count < 2:
         return []

@@ -5,21 +5,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fcl_ext.diagnosis import features, inputs
 from fcl_ext.diagnosis.clusters import Cluster, explain_clusters, small_copy
 from fcl_ext.diagnosis.parts import Part, find_parts
 from fcl_ext.diagnosis.sample import Sample
+from fcl_ext.diagnosis.sensitivity import sensitivities, swapped_groups
+from fcl_ext.diagnosis.stamps import Stamps, find_stamps
 from fcl_ext.diagnosis.statistics import statistics
 from fcl_ext.diagnosis.views import Measure, Pairs, batch_size, measure_images, measure_views
-from fcl_ext.shortcuts._frequencies import affordable_waves, low_frequencies
+from fcl_ext.shortcuts import channel_groups
+from fcl_ext.shortcuts._frequencies import _PAIRS_PER_STATISTIC, affordable_waves, low_frequencies
 from fcl_ext.training.config import Config
 
 # Among fewer, any statistic finds a view's partner.
 LEAST_IMAGES = 32
-_PAIRS_PER_CHANNEL = 4
 _SHARE_SWAPPED = 8
+_GROUPED = 256
 _SIMCLR_MIN_CROP = 0.08
 
 
@@ -50,6 +53,8 @@ class Examination:
     distinct_images: int
     unmoved: inputs.Unmoved
     survivals: Sequence[inputs.Survival]
+    stamps: Stamps | None
+    picture_groups: list[list[int]]
     trial: Trial | None = None
     learned: Learned | None = None
 
@@ -77,12 +82,9 @@ def examine(sample: Sample, device: torch.device) -> Examination:
     split, shape = sample.data.train, sample.data.train.input_shape
     parts = find_parts(split)
     cheap = statistics(parts, shape[-1])
-    count = max(sample.size, _PAIRS_PER_CHANNEL * shape[0])
+    count = max(sample.size, _PAIRS_PER_STATISTIC * shape[0])
     frequencies = partial(low_frequencies, waves=affordable_waves(shape, count))
-    encoders = []
-    if sample.stored:
-        networks = sample.stored.encoder(), sample.stored.untrained_encoder()
-        encoders = [_checked(network.to(device).eval()) for network in networks]
+    encoders = features.encoders(sample.stored, device) if sample.stored else []
 
     measures: list[Measure] = [frequencies, *cheap, *encoders]
     all_channels, *pairs = measure_views(split, count, sample.config, measures, device)
@@ -90,9 +92,11 @@ def examine(sample: Sample, device: torch.device) -> Examination:
     found = Examination(
         sample,
         parts,
-        distinct_images=len({image.numpy().tobytes() for image in split.images}),
+        distinct_images=len({hash(image.numpy().tobytes()) for image in split.images}),
         unmoved=inputs.find_unmoved(all_channels),
         survivals=list(map(inputs.judge, cheap, of_cheap)),
+        stamps=find_stamps(split),
+        picture_groups=channel_groups(split.images[:_GROUPED] / 255) if len(shape) > 1 else [],
     )
     found = replace(found, trial=_try_stronger_views(found, count, frequencies, device))
     if not encoders:
@@ -101,16 +105,6 @@ def examine(sample: Sample, device: torch.device) -> Examination:
         found, list(zip(encoders, of_encoders, strict=True)), of_cheap, device
     )
     return replace(found, learned=learned)
-
-
-def _checked(network: nn.Module) -> Measure:
-    def encode(batch: Tensor) -> Tensor:
-        encoded = network(batch)
-        if not encoded.isfinite().all():
-            raise ValueError("the encoder's features are not finite: its training has diverged")
-        return encoded
-
-    return encode
 
 
 def _try_stronger_views(
@@ -140,12 +134,12 @@ def _examine_encoders(
 ) -> Learned:
     sample, split = found.sample, found.sample.data.train
     cheap = [survival.statistic for survival in found.survivals]
-    groups = features.channel_groups(found.parts)
+    groups, stamps = swapped_groups(found.parts), found.stamps.erase if found.stamps else None
     swapped = split[: sample.size // _SHARE_SWAPPED]
     described, embeddings = [], measure_images(split, [own for own, _ in encoders], device)
     for (encoder, views), plain in zip(encoders, embeddings, strict=True):
-        sensitivity = features.sensitivity(encoder, swapped, plain, groups, device)
-        described.append(features.describe(plain, views, of_cheap, sensitivity))
+        shares = sensitivities(encoder, swapped, groups, stamps, device)
+        described.append(features.describe(plain, views, of_cheap, *shares))
     measured = measure_images(split, [*cheap, *map(small_copy, found.parts)], device)
     clusters = explain_clusters(embeddings[0], measured[len(cheap) :], sample.config.seed)
     return Learned(described[0], described[1], groups, clusters, measured[: len(cheap)])

@@ -1,22 +1,15 @@
-"""What an encoder's features look like, and what in the input they depend on."""
+"""What an encoder's features look like, and which statistics explain them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from sklearn.linear_model import Ridge
-from torch import Tensor
+from torch import Tensor, nn
 
-from fcl_ext.diagnosis.parts import Part
 from fcl_ext.diagnosis.views import Measure, Pairs
-from fcl_ext.shortcuts._reliance import reliance
-from fcl_ext.training.data import Split
+from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.evaluation import ranks
-
-# Each group of channels costs one more pass through the encoder.
-_RUNS_PER_PART = 16
-_NUMBERS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -31,10 +24,36 @@ class Features:
     match_rate: float
     explained: list[float]
     sensitivity: list[float]
+    stamp_sensitivity: float | None
+
+
+def encoders(stored: Checkpoint, device: torch.device) -> list[Measure]:
+    """The trained and the untrained one, with the features that their networks give.
+
+    A robust run appends what it erased. That is a copy of the input, and nothing it has learned.
+    """
+
+    def measure(network: nn.Module, appended: int) -> Measure:
+        network.to(device).eval()
+
+        def encode(inputs: Tensor) -> Tensor:
+            encoded = network(inputs)
+            if not encoded.isfinite().all():
+                raise ValueError("the encoder's features are not finite: its training has diverged")
+            return encoded[:, : encoded.shape[1] - appended]
+
+        return encode
+
+    erased = len(stored.filters()[0].invariants.ratios) if stored.config.robust else 0
+    return [measure(stored.encoder(), erased), measure(stored.untrained_encoder(), 0)]
 
 
 def describe(
-    plain: Tensor, views: Pairs, statistics: Sequence[Pairs], sensitivity: list[float]
+    plain: Tensor,
+    views: Pairs,
+    statistics: Sequence[Pairs],
+    sensitivity: list[float],
+    stamp_sensitivity: float | None,
 ) -> Features:
     """Takes the features of the images as they are, and of their views."""
     centred = plain.double() - plain.double().mean(0)
@@ -49,6 +68,7 @@ def describe(
         match_rate=views.match_rate(),
         explained=[_explained(views.first, statistic.first) for statistic in statistics],
         sensitivity=sensitivity,
+        stamp_sensitivity=stamp_sensitivity,
     )
 
 
@@ -61,33 +81,3 @@ def _explained(features: Tensor, statistic: Tensor) -> float:
     missed = (unseen - torch.from_numpy(predicted).view_as(unseen)).square().sum().item()
     whole = (unseen - unseen.mean(0)).square().sum().item()
     return max(1 - missed / whole, 0.0) if whole else 0.0
-
-
-def channel_groups(parts: Sequence[Part]) -> list[range]:
-    """Each part that has a rival, and after it its channels, singly or in runs."""
-    groups = []
-    for part in parts:
-        channels = part.channels
-        if len(parts) > 1:
-            groups.append(channels)
-        if len(channels) > 1:
-            run = max(len(channels) // _RUNS_PER_PART, 1)
-            groups += [channels[start : start + run] for start in range(0, len(channels), run)]
-    return groups
-
-
-def sensitivity(
-    encoder: Measure, split: Split, plain: Tensor, groups: Sequence[range], device: torch.device
-) -> list[float]:
-    """Each group's `reliance` over the split, whose features are the first rows of ``plain``."""
-    if not groups:
-        return []
-    size = max(_NUMBERS_AT_ONCE // math.prod(split.input_shape), 2)
-    moved, whole = torch.zeros(len(groups), dtype=torch.float64), 0.0
-    for rows in torch.arange(len(split)).split(size):
-        # A chunk's shares are of its own squared distances, which therefore weigh them.
-        weight = (plain[rows] - plain[rows].roll(1, 0)).square().sum().item()
-        shares = reliance(encoder, split[rows].inputs(device), [list(group) for group in groups])
-        moved += weight * torch.tensor(shares)
-        whole += weight
-    return (moved / (whole or 1)).tolist()

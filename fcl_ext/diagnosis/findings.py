@@ -19,8 +19,8 @@ _ROBUST = "`fcl train --robust`"
 _VERDICTS = (
     ("collapsed", ("rank",), True, "The encoder has collapsed."),
     ("learned", ("reliance", "imitation"), True, "The encoder has learned a shortcut: {}."),
-    ("shortcut", ("unmoved", "identifying"), True, "Shortcut found: {}."),
-    ("ignored", ("unmoved",), False, "The encoder ignores the shortcut in {}."),
+    ("shortcut", ("unmoved", "identifying", "stamp"), True, "Shortcut found: {}."),
+    ("handled", ("unmoved", "stamp"), False, "The run has dealt with a shortcut: {}."),
     ("inconclusive", ("few",), False, "Too few different images to judge."),
 )
 
@@ -41,23 +41,20 @@ def verdict(findings: Sequence[Finding]) -> tuple[str, str]:
     """The status for programs, and the sentence for people."""
     for status, kinds, alarm, sentence in _VERDICTS:
         if own := [f for f in findings if f.kind in kinds and f.alarm == alarm]:
-            # Of two findings about the same channels the later is the wider.
-            subjects = [
-                finding.subject
-                for at, finding in enumerate(own)
-                if not any(set(finding.channels) <= set(later.channels) for later in own[at + 1 :])
-            ]
+            # An identifying statistic says more than the unmoved directions in its channels.
+            covered = {at for f in own if f.kind == "identifying" for at in f.channels}
+            subjects = [f.subject for f in own if f.kind != "unmoved" or set(f.channels) - covered]
             return status, sentence.format("; ".join(subjects))
     return "clear", "No shortcut found."
 
 
 def list_findings(found: Examination) -> list[Finding]:
     """Alarms first."""
-    findings = [*_unmoved(found), *_identifying(found)]
+    findings = [*_unmoved(found), *_identifying(found), *_stamps(found)]
     if found.distinct_images < LEAST_IMAGES:
         findings.append(_few(found))
-    elif not findings:
-        findings.append(_clear(found))
+    else:
+        findings = [*(findings or [_clear(found)]), *_unrelated(found)]
     if found.learned:
         findings += _about_encoder(found, found.learned)
     return sorted(findings, key=lambda finding: not finding.alarm)
@@ -80,12 +77,48 @@ def _unmoved(found: Examination) -> Iterator[Finding]:
     if found.learned and not in_pictures and len(parts) < len(found.parts):
         shares = [_sensitivity(found.learned, part)[0] for part in parts]
         if sum(shares) < _IGNORED_SENSITIVITY:
-            yield Finding("unmoved", False, where, unmoved.channels, text)
+            yield Finding(
+                "unmoved", False, what, unmoved.channels, f"{text} The encoder ignores it."
+            )
             return
+    if _erased(found, "invariant_ratios") >= unmoved.count:
+        yield Finding("unmoved", False, what, unmoved.channels, f"{text} The run erased it.")
+        return
     advice = f"If that is not what you want learned, use {_ROBUST}, which erases it."
     if trial and in_pictures and not found.in_pictures(trial.unmoved.channels):
         advice = f"Train with {_changes(found)}, under which none is left, or use {_ROBUST}."
     yield Finding("unmoved", True, what, unmoved.channels, text, advice)
+
+
+def _erased(found: Examination, key: str) -> int:
+    """The most directions of that kind that a stage of a robust run on these data erased."""
+    stored = found.sample.stored
+    if not stored or stored.config.dataset != found.sample.config.dataset:
+        return 0
+    return max((len(stage.findings()[key]) for stage in stored.filters()), default=0)
+
+
+def _stamps(found: Examination) -> Iterator[Finding]:
+    if not found.stamps or found.distinct_images < LEAST_IMAGES:
+        return
+    ratios, channels = found.stamps.erase.ratios, range(found.sample.data.train.images.shape[1])
+    text = (
+        f"Patterns at fixed places, as of a watermark, have up to {ratios[0]:.0f} times "
+        f"the energy of others as fine. They hold {found.stamps.share:.0%} of the variance."
+    )
+    subject = "an overlay at a fixed place"
+    if _erased(found, "stamp_ratios"):
+        yield Finding(
+            "stamp", False, subject, channels, f"{text} The run's later stages erased them."
+        )
+        return
+    advice = f"If the report's picture shows an overlay, remove it, or use {_ROBUST} to erase it."
+    yield Finding("stamp", True, subject, channels, text, advice)
+    if found.learned:
+        after = found.learned.trained.stamp_sensitivity or 0
+        before = found.learned.untrained.stamp_sensitivity or 0
+        text = f"The sensitivity to the overlay is {after:.2f} ({before:.2f} before training)."
+        yield Finding("reliance", after > _LEARNED_SHARE, subject, channels, text)
 
 
 def _identifying(found: Examination) -> Iterator[Finding]:
@@ -109,12 +142,14 @@ def _remedy(found: Examination, survivals: Sequence[Survival]) -> str:
     if not found.parts[0].is_picture:
         return "The views' noise is small beside the columns' spread."
     last_resort = f"Try {_ROBUST}, whose later stages train on batches of look-alikes."
+    if found.sample.config.robust:
+        last_resort = ""
     if not (found.trial and survivals[0].statistic.part.is_picture):
         return last_resort
     left = max(found.trial.match_rates[survival.statistic.title] for survival in survivals)
     if left < SHORTCUT_MATCH_RATE:
         return f"Train with {_changes(found)}: on these images that brings it down to {left:.0%}."
-    return f"It stays at {left:.0%} with {_changes(found)}. {last_resort}"
+    return f"It stays at {left:.0%} with {_changes(found)}. {last_resort}".rstrip()
 
 
 def _changes(found: Examination) -> str:
@@ -122,6 +157,15 @@ def _changes(found: Examination) -> str:
     own, tried = vars(found.sample.config), vars(found.trial.config)
     changes = (f"{flag(name)} {value}" for name, value in tried.items() if own[name] != value)
     return f"`{' '.join(changes)}`"
+
+
+def _unrelated(found: Examination) -> Iterator[Finding]:
+    if len(groups := found.picture_groups) < 2:
+        return
+    names = listing(name_channels(group, found.parts) for group in groups)
+    text = f"These are unrelated, so one can crowd out the rest in an encoder: {names}."
+    advice = "" if found.sample.config.robust else f"{_ROBUST} gives each a stage of its own."
+    yield Finding("unrelated", False, "", [at for group in groups for at in group], text, advice)
 
 
 def _few(found: Examination) -> Finding:

@@ -91,7 +91,7 @@ def _inputs(
     split: Split, rows: Tensor, device: torch.device, augment: Measure | None
 ) -> Iterator[Tensor]:
     own, whole = split.images[0].numel(), math.prod(split.input_shape)
-    size = max(min(max(_PICTURE_NUMBERS // own, _LEAST_CHUNK), _INPUT_NUMBERS // whole), 1)
+    size = max(min(max(_PICTURE_NUMBERS // own, _LEAST_CHUNK), _INPUT_NUMBERS // whole), 2)
     for chunk in tqdm(rows.split(size), "measuring", leave=False, disable=None, delay=2):
         yield split[chunk].inputs(device, augment)
 

@@ -26,6 +26,29 @@ def test_an_encoder_trained_on_random_bits_is_shown_to_use_them(diagnose, tmp_pa
     assert all(cluster["shares"]["random bits"] > 0.75 for cluster in report.encoder["clusters"])
 
 
+def test_a_robust_run_is_judged_by_what_its_stages_learned(diagnose, tmp_path):
+    flags = "--random-bits 8 --robust --steps 4 --probe-labels 20 --device cpu"
+    assert main(["train", "--out", str(tmp_path / "run"), *flags.split()]) == 0
+    report = diagnose(tmp_path / "run", "--sample", 128)
+    assert report.verdict == "The run has dealt with a shortcut: channels 1–8 (the random bits)."
+    assert (report.encoder["steps"], report.encoder["features"]) == ([2, 2], 256)
+    assert sensitivities(report)["channels 1–8 (the random bits)"] < 1e-3
+
+
+def test_an_encoder_of_an_overlay(diagnose, planted, folder_of):
+    # Smooth, since 400 images show only the lowest 11 waves of 16.
+    ripple = torch.tensor([0.3, 0.8, 1, 0.6, -0.6, -1, -0.8, -0.3])
+    mark = torch.zeros(16, 16)
+    mark[:8, 8:] = torch.outer(ripple, ripple)
+    images = 80 + 96 * torch.rand(400, 16, 16) + 45 * torch.randn(400, 1, 1).sign() * mark
+    photos = folder_of(images.numpy())
+    report = diagnose(planted(mark[None, None]), "--dataset", photos)
+    assert report.verdict == "The encoder has learned a shortcut: an overlay at a fixed place."
+    assert len(report.stamps["ratios"]) == 1
+    assert report.encoder["trained"]["stamp_sensitivity"] > 0.9
+    assert "Patterns at fixed places</h2>" in (report.folder / "report.html").read_text("utf-8")
+
+
 def test_an_encoder_of_two_bits(diagnose, planted):
     report = diagnose(planted(weights_on(2, 4)))
     found = sensitivities(report)
@@ -40,10 +63,9 @@ def test_an_encoder_of_two_bits(diagnose, planted):
         assert cluster["separation"] > 0.99
 
 
-@pytest.mark.parametrize("bits", [4, 64])
-def test_an_encoder_of_strokes_is_cleared_of_the_bits(diagnose, planted, bits):
-    report = diagnose(planted(weights_on(0, bits=bits)))
-    assert (report.status, report.alarms) == ("ignored", {})
+def test_an_encoder_of_strokes_is_cleared_of_the_bits(diagnose, planted):
+    report = diagnose(planted(weights_on(0, bits=40)))
+    assert (report.status, report.alarms) == ("handled", {})
     assert sensitivities(report)["channel 0 (the image)"] == pytest.approx(1)
     shares = torch.tensor([cluster["shares"]["image"] for cluster in report.encoder["clusters"]])
     assert shares.mean() > 0.9

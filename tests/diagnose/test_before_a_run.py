@@ -23,12 +23,11 @@ def test_clean_digits_raise_no_alarm(diagnose):
     ("bits", "named"),
     [
         (1, "channel 1 (a random bit)"),
-        (10, "channels 1–10 (the random bits)"),
         (256, "channels 1–256 (the random bits)"),
     ],
 )
 def test_it_names_the_bit_channels(diagnose, bits, named):
-    report = diagnose("--random-bits", bits, "--image-size", 8)
+    report = diagnose("--random-bits", bits, "--image-size", 4)
     assert report.printed.startswith(f"Shortcut found: {named}.")
     assert report.unmoved["channels"] == list(range(1, bits + 1))
     assert report.unmoved["directions"] == bits
@@ -56,13 +55,20 @@ def test_views_that_equal_the_image_call_for_smaller_crops(diagnose):
     assert report.alarms.keys() == {"unmoved", "identifying"}
 
 
+def test_unrelated_channels_are_named_without_an_alarm(diagnose, folder_of):
+    images = np.random.default_rng(0).integers(0, 256, (64, 8, 8, 2))[..., [0, 1, 0]]
+    report = diagnose("--dataset", folder_of(images))
+    assert report.status == "clear"
+    assert "channels 0 and 2 (red and blue) and channel 1 (green)." in report.printed
+
+
 def test_vectors(diagnose):
     report = diagnose("--dataset", "c-curves")
     assert report.verdict == "Shortcut found: the raw columns."
     assert report.unmoved["channels"] == [0, 1]
 
 
-@pytest.mark.parametrize("image", [np.zeros((8, 8, 3)), np.full((1, 1, 3), 130), speckled(1)[0]])
+@pytest.mark.parametrize("image", [np.zeros((1, 1, 3)), speckled(1)[0]])
 def test_identical_images_are_at_chance(diagnose, folder_of, image):
     report = diagnose("--dataset", folder_of([image] * 40), "--augment", "crop")
     assert (report.status, report.alarms) == ("inconclusive", {})

@@ -7,6 +7,7 @@ from fcl_ext.diagnosis.clusters import explain_clusters
 from fcl_ext.diagnosis.inputs import find_unmoved
 from fcl_ext.diagnosis.palette import palette
 from fcl_ext.diagnosis.parts import find_parts, name_channels
+from fcl_ext.diagnosis.sensitivity import sensitivities
 from fcl_ext.diagnosis.views import Pairs
 from fcl_ext.training.data import Split
 
@@ -30,6 +31,14 @@ def test_an_unmoved_difference_names_both_its_channels():
     unmoved = find_unmoved(Pairs(*views, 128))
     assert (unmoved.count, unmoved.channels) == (1, [1, 3])
     assert unmoved.mean_share < 1e-3
+
+
+def test_sensitivity_is_each_groups_share_of_the_variance():
+    split = Split.of(torch.randint(256, (256, 4, 8, 8), dtype=torch.uint8), [0] * 256)
+    weights = torch.tensor([1, 0, 2, 0])[:, None, None]
+    groups = [range(2), range(2, 3), range(3, 4)]
+    shares, _ = sensitivities(lambda x: (x * weights).flatten(1), split, groups, None, "cpu")
+    assert shares == pytest.approx([0.2, 0.8, 0], abs=0.02)
 
 
 def test_colours_have_their_names():

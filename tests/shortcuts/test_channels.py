@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from fcl_ext.shortcuts import ChannelFilter, channel_groups
-from fcl_ext.shortcuts._reliance import reliance
 
 
 @pytest.fixture
@@ -30,9 +29,3 @@ def test_hidden_channels_are_zero_and_the_others_stay(images):
     assert not hide(images)[:, [1, 3]].any()
     assert torch.equal(hide(images)[:, [0, 2, 4]], images[:, [0, 2, 4]])
     assert torch.equal(hide(images[0]), hide(images)[0])
-
-
-def test_reliance_is_each_groups_share_of_the_variance(images):
-    weights = torch.tensor([1, 0, 0, 2, 9])[:, None, None]
-    shares = reliance(lambda x: (x * weights).flatten(1), images, [[0, 1, 2], [3], [4]])
-    assert shares == pytest.approx([0.2, 0.8, 0], abs=0.02)

@@ -19,6 +19,7 @@ from fcl_ext.diagnosis.views import augmenter
 from fcl_ext.training.data.split import UNLABELLED
 
 _EXAMPLES = 10
+_STAMPED_EXAMPLES = 7
 _LARGEST_SIDE = 96
 _STRIP_PIXELS = 96
 
@@ -39,6 +40,19 @@ class Pictures:
             }
             for row, own in enumerate(versions)
         ]
+
+    def stamps(self) -> dict[str, Any]:
+        """Where they lie, and a few images with and without them."""
+        stamps = self.found.stamps
+        assert stamps
+        shown = self.found.sample.data.train[:_STAMPED_EXAMPLES].images / 255
+        return {
+            "place": _png(_coloured(stamps.spread[None] / stamps.spread.max())),
+            "examples": [
+                (self._name(row), self._thumbnail(image), self._thumbnail(stamps.erase(image)))
+                for row, image in enumerate(shown)
+            ],
+        }
 
     def members(self, cluster: Cluster) -> list[tuple[str, str]]:
         """The most typical, with their names."""

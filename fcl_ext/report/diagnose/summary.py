@@ -12,6 +12,7 @@ from fcl_ext.diagnosis.examination import Examination, Learned
 from fcl_ext.diagnosis.features import Features
 from fcl_ext.diagnosis.findings import list_findings, verdict
 from fcl_ext.diagnosis.parts import name_channels
+from fcl_ext.diagnosis.stamps import Stamps
 from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO
 from fcl_ext.training.data.split import UNLABELLED
 
@@ -62,8 +63,13 @@ def summarise(found: Examination, settings: Iterable[str]) -> dict[str, Any]:
             "channels": found.unmoved.channels,
             "fisher_ratios": found.unmoved.ratios,
         },
+        "stamps": _stamps(found.stamps) if found.stamps else None,
         "encoder": _encoder(found, found.learned) if found.learned else None,
     }
+
+
+def _stamps(stamps: Stamps) -> dict[str, Any]:
+    return {"ratios": stamps.erase.ratios.tolist(), "variance_share": stamps.share}
 
 
 def _notes(found: Examination) -> Iterator[str]:
@@ -83,6 +89,7 @@ def _encoder(found: Examination, learned: Learned) -> dict[str, Any]:
     return {
         "network": stored.config.encoder,
         "method": stored.config.method,
+        "robust": stored.config.robust,
         "pretrained_on": stored.config.dataset,
         "steps": [stage["step"] for stage in stored.stages],
         "features": learned.trained.width,
@@ -105,6 +112,7 @@ def _features(features: Features) -> dict[str, Any]:
         "singular_values": features.singular_values,
         "explained": features.explained,
         "sensitivity": features.sensitivity,
+        "stamp_sensitivity": features.stamp_sensitivity,
     }
 
 

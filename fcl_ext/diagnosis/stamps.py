@@ -1,0 +1,32 @@
+"""Overlays at fixed places, such as a watermark's text."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from fcl_ext.shortcuts import StampFilter
+from fcl_ext.training.data import Split
+
+_MEASURED_IMAGES = 256
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Of what ``erase`` takes out: each pixel's deviation, and the share of all variance."""
+
+    erase: StampFilter
+    spread: Tensor
+    share: float
+
+
+def find_stamps(split: Split) -> Stamps | None:
+    """What the later stages of `fcl train --robust` would erase, if anything."""
+    if split.images.dim() == 2:
+        return None
+    erase = StampFilter().fit(chunk.images / 255 for chunk in split.chunks())
+    if not len(erase.ratios):
+        return None
+    images = split.images[:_MEASURED_IMAGES] / 255
+    variances = (images - erase(images)).var(0)
+    share = variances.sum().item() / (images.var(0).sum().item() or 1)
+    return Stamps(erase, variances.mean(0).sqrt(), share)
