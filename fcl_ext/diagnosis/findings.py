@@ -10,7 +10,8 @@ from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO
 from fcl_ext.training.config import flag
 
 _IGNORED_SENSITIVITY = 0.1
-_DOMINANCE = 2
+# Of the image's sensitivity. An untrained encoder gives a digit beside a photograph 0.3 of it.
+_RIVAL_SHARE = 0.5
 _LEARNED_SHARE = 0.5
 _COLLAPSED_SHARE = 0.25
 _ROBUST = "`fcl train --robust`"
@@ -201,7 +202,9 @@ def _about_encoder(found: Examination, learned: Learned) -> Iterator[Finding]:
             f"The features' sensitivity is {own:.2f} to {where} and {kept:.2f} to the image "
             f"({at_first:.2f} before training). 1 means that a part decides them alone."
         )
-        yield Finding("reliance", own > _DOMINANCE * kept, where, part.channels, text)
+        has_own_stage = found.sample.config.robust and part.is_picture
+        alarm = own > _RIVAL_SHARE * kept and not has_own_stage
+        yield Finding("reliance", alarm, where, part.channels, text)
 
     trained, untrained = learned.trained, learned.untrained
     shares = zip(trained.explained, untrained.explained, found.survivals, strict=True)
