@@ -117,7 +117,8 @@ def bits_figure(grid: Grid) -> Figure:
     axes = figure.subplots()
     for (name, robust), cases in grid.items():
         colour = f"C{METHODS.index(name)}" if name in METHODS else "grey"
-        style = {"color": colour, "marker": "o", "linestyle": "-" if robust else "--"}
+        style = {"color": colour, "marker": "s" if name == DEFAULT_FCL else "."}
+        style |= {"linestyle": "-"} if robust else {"linestyle": "--", "markerfacecolor": "white"}
         axes.plot(
             BITS, [accuracy(runs) for runs in cases.values()], label=label(name, robust), **style
         )
