@@ -1,5 +1,8 @@
 """Calls from several Python threads, and from forked processes after the parent used its pool."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +10,8 @@ import torch
 from operator_calls import CALLS, run
 from torch.utils.data import DataLoader
 from views import assert_identical, random_views
+
+import fcl_ext  # noqa: F401
 
 pytestmark = pytest.mark.large
 
@@ -36,7 +41,7 @@ def solve(job):
 
 @pytest.fixture
 def expected():
-    """Computed on two threads, so that the pool is running whatever the machine's default."""
+    """Computed on two threads, so that the pool is running, whatever the machine's default."""
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield [solve(job) for job in JOBS]
@@ -48,8 +53,17 @@ def test_python_threads(expected):
         assert_identical(list(threads.map(solve, JOBS * 2)), expected * 2)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch forbids autograd in such a fork")
-def test_forked_loader_workers(expected):
+def test_forked_loader_workers():
+    # In a new process, since after any test's fake tensors torch forbids it as it does with a GPU.
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, __file__], env=env, capture_output=True, text=True)
+    assert done.stdout.strip() == f"{len(JOBS)} identical", done.stderr
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(2)
+    in_parent = [solve(job) for job in JOBS]
     options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
-    assert_identical(list(DataLoader(JOBS, None, collate_fn=solve, **options)), expected)
+    assert_identical(list(DataLoader(JOBS, None, collate_fn=solve, **options)), in_parent)
+    print(len(in_parent), "identical")
