@@ -32,7 +32,9 @@ class _Criterion(nn.Module):
 def _prepared(config: Config, images: Split, world: World) -> tuple[Stage, Callable[[int], Tensor]]:
     sampler = shuffled_batches(len(images), config.batch_size, config.seed)
     views = two_views(images, sampler, Augment(config.augment, config.min_crop), config.seed, world)
-    method = build_method(config, *build_encoder(config, images.input_shape), sampler.size, False)
+    method = build_method(
+        config, *build_encoder(config, images.input_shape), len(sampler(0)), False
+    )
     return Stage(config, method, world, compiled=False), views
 
 
