@@ -16,7 +16,7 @@ from fcl_ext.diagnosis.stamps import Stamps, find_stamps
 from fcl_ext.diagnosis.statistics import statistics
 from fcl_ext.diagnosis.views import Measure, Pairs, batch_size, measure_images, measure_views
 from fcl_ext.shortcuts import channel_groups
-from fcl_ext.shortcuts._frequencies import _PAIRS_PER_STATISTIC, affordable_waves, low_frequencies
+from fcl_ext.shortcuts._frequencies import PAIRS_PER_STATISTIC, affordable_waves, low_frequencies
 from fcl_ext.training.config import Config
 
 # Among fewer, any statistic finds a view's partner.
@@ -82,7 +82,7 @@ def examine(sample: Sample, device: torch.device) -> Examination:
     split, shape = sample.data.train, sample.data.train.input_shape
     parts = find_parts(split)
     cheap = statistics(parts, shape[-1])
-    count = max(sample.size, _PAIRS_PER_STATISTIC * shape[0])
+    count = max(sample.size, PAIRS_PER_STATISTIC * shape[0])
     frequencies = partial(low_frequencies, waves=affordable_waves(shape, count))
     encoders = features.encoders(sample.stored, device) if sample.stored else []
 

@@ -10,9 +10,8 @@ from torch.nn.functional import avg_pool2d
 from fcl_ext.diagnosis.palette import palette
 from fcl_ext.diagnosis.parts import Part
 from fcl_ext.diagnosis.views import Measure
-from fcl_ext.shortcuts._frequencies import low_frequencies
+from fcl_ext.shortcuts._frequencies import MOST_WAVES, low_frequencies
 
-_WAVES = 4
 _EDGE_SCALES = ("fine", "medium", "coarse")
 
 
@@ -59,7 +58,7 @@ def _of_picture(part: Part, side: int) -> list[Statistic]:
         Statistic(
             "low frequencies",
             part,
-            lambda images: low_frequencies(images, min(_WAVES, side)).flatten(1),
+            lambda images: low_frequencies(images, min(MOST_WAVES, side)).flatten(1),
         ),
         # A share's root varies about equally between views, whether the colour is rare or common.
         Statistic(

@@ -7,7 +7,7 @@ from torch import Tensor
 
 MOST_WAVES = 4
 # An analysis needs several pairs of views for each statistic, or chance passes for invariance.
-_PAIRS_PER_STATISTIC = 4
+PAIRS_PER_STATISTIC = 4
 
 
 def full_precision(inputs: Tensor) -> torch.autocast:
@@ -18,12 +18,12 @@ def full_precision(inputs: Tensor) -> torch.autocast:
 def affordable_waves(shape: torch.Size | list[int], pairs: int) -> int:
     """How many waves along each side that many pairs of such inputs can judge."""
     channels, *sides = shape
-    if pairs < _PAIRS_PER_STATISTIC * channels:
+    if pairs < PAIRS_PER_STATISTIC * channels:
         raise ValueError(
-            f"judging {channels} channels takes at least {_PAIRS_PER_STATISTIC * channels} pairs "
+            f"judging {channels} channels takes at least {PAIRS_PER_STATISTIC * channels} pairs "
             f"of views, but got {pairs}"
         )
-    affordable = math.isqrt(pairs // (_PAIRS_PER_STATISTIC * channels))
+    affordable = math.isqrt(pairs // (PAIRS_PER_STATISTIC * channels))
     return min(MOST_WAVES, affordable, *(sides or [1]))
 
 

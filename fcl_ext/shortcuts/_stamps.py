@@ -28,7 +28,8 @@ class StampFilter(Filter):
     A photograph has about as much energy in one pattern as in any other of that fineness, wherever
     it lies and however it is turned. A stamp gathers energy in a few patterns. The filter finds
     them as the images' contrastive components against that even background, and takes them out.
-    Apply it before cropping moves them, and for inference too. Images may have any size.
+    Apply it before cropping moves them, and for inference too. Images may have another size than
+    the fitted ones, down to a pixel a side for each wave.
 
     Attributes:
         ratios: For each erased pattern, its energy over the background's.

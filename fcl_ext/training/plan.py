@@ -57,10 +57,8 @@ class Plan:
         else:
             # Going on from the first stage's weights wastes none of its steps.
             method.load_state_dict(self.states[0]["method"])
-            filters, batches = (
-                self._filters(index),
-                neighbour_batches(self._embedded(method), size, seed),
-            )
+            filters = self._filters(index)
+            batches = neighbour_batches(self._embedded(method), size, seed)
         filters.to(world.device)
         views = two_views(self.split, batches, filtered(self.augment, filters), seed, world)
         stored: State = {"filters": filters.state_dict()} if config.robust else {}
