@@ -17,7 +17,7 @@ set(CMAKE_SKIP_RPATH ON)
 add_library(fcl_common INTERFACE)
 target_include_directories(fcl_common INTERFACE csrc)
 target_compile_options(fcl_common INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${FCL_WERROR}>:-Werror>>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=switch;$<$<BOOL:${FCL_WERROR}>:-Werror>>")
 
 # LibTorch's stable ABI lets one build run on every torch from 2.10 on.
 find_library(FCL_TORCH_CPU torch_cpu PATHS "${FCL_TORCH_DIR}/lib" NO_DEFAULT_PATH NO_CACHE REQUIRED)

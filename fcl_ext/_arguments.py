@@ -1,12 +1,17 @@
 """Defaults and argument checks, shared by the operators, the module and the reference."""
 
 import math
+import warnings
+from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 # The position is the objective's number in the native operators.
 OBJECTIVES = ("margin", "trace", "pillai", "logdet")
+# The others need Cholesky factors alone.
+EIGEN_OBJECTIVES = ("margin",)
 
 # Measured by benchmarks/defaults.py. Programs rely on these, so they never change.
 REG = 1e-2
@@ -74,24 +79,43 @@ def _check_alike(names: str, first: Tensor, second: Tensor) -> None:
         )
 
 
-def _promote_under_autocast(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+def _promote_under_autocast(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     # Under autocast the caller does not choose the types, so a mixture is no mistake.
-    mixed = first.dtype != second.dtype and {first.dtype, second.dtype} <= set(_FLOATS)
-    if mixed and torch.is_autocast_enabled(first.device.type):
-        common = torch.promote_types(first.dtype, second.dtype)
-        return first.to(common), second.to(common)
-    return first, second
+    types = {each.dtype for each in tensors}
+    if (
+        len(types) > 1
+        and types <= set(_FLOATS)
+        and torch.is_autocast_enabled(tensors[0].device.type)
+    ):
+        common = reduce(torch.promote_types, [each.dtype for each in tensors])
+        return [each.to(common) for each in tensors]
+    return tensors
 
 
-def checked_views(z1: Tensor, z2: Tensor, least_rows: int = 2) -> tuple[Tensor, Tensor]:
-    z1, z2 = _promote_under_autocast(z1, z2)
-    _check_rows("z1", z1, least_rows)
-    _check_alike("the views", z1, z2)
-    return z1, z2
+def checked_views(
+    views: Sequence[Tensor], labels: Tensor | None = None, least_rows: int = 2
+) -> Sequence[Tensor]:
+    views = _promote_under_autocast(views)
+    if labels is None:
+        _check_rows("z1", views[0], least_rows)
+    else:
+        check_labelled(views[0], labels, least_rows=least_rows)
+    for view in views[1:]:
+        _check_alike("the views", views[0], view)
+    return views
+
+
+def warn_of_one_column(z: Tensor, normalize: bool) -> None:
+    if normalize and z.shape[-1] == 1:
+        warnings.warn(
+            "normalize=True turns rows of one column into 1 or -1, so they get no gradient; "
+            "pass normalize=False",
+            stacklevel=2,
+        )
 
 
 def checked_pencil(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    a, b = _promote_under_autocast(a, b)
+    a, b = _promote_under_autocast((a, b))
     _check_float("a", a)
     if a.dim() < 2 or a.shape[-2] != a.shape[-1] or a.shape[-1] < 1:
         raise ValueError(f"a must have shape [*, d, d] with d at least 1, but got {list(a.shape)}")

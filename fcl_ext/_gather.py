@@ -1,10 +1,14 @@
-"""Joins the ranks' batches for a loss that every rank then computes in full."""
+"""Joins the ranks' rows, for the problems whose scatter matrices the ranks cannot just add up."""
 
 from collections.abc import Sequence
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+# Up to here ranks add their d × d matrices. Wider batches usually have fewer rows than columns, so
+# their rows are less to send, and are solved in their own span.
+MOST_SUMMED_COLUMNS = 1024
 
 
 def has_other_ranks() -> bool:
@@ -15,7 +19,9 @@ def gather_batch(
     views: Sequence[Tensor], labels: Tensor | None
 ) -> tuple[list[Tensor], Tensor | None]:
     """Every rank's rows in rank order. Ranks may hold different numbers of rows, or none."""
-    count = torch.tensor([views[0].shape[-2]], device=views[0].device)
+    # The counts are the host's own, so a group that can send from there need not wait for a GPU.
+    sender = "cpu" if "cpu:" in dist.get_backend_config() else views[0].device
+    count = torch.full((1,), views[0].shape[-2], device=sender)
     counts = torch.cat(_from_all_ranks(count)).tolist()
     stacked = torch.stack(list(views))
     fixed = stacked.detach()

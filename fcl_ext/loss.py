@@ -1,13 +1,13 @@
 """The Fisher loss as a module: two views, more views, or labels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from fcl_ext import _arguments as arguments
-from fcl_ext._gather import gather_batch, has_other_ranks
-from fcl_ext._objectives import spectrum_loss, unit_rows
+from fcl_ext._gather import MOST_SUMMED_COLUMNS, gather_batch, has_other_ranks
 
 
 class FisherLoss(nn.Module):
@@ -28,7 +28,7 @@ class FisherLoss(nn.Module):
     Example:
         >>> criterion = FisherLoss()
         >>> criterion(z1, z2)          # two views, each [*, n, d]
-        >>> criterion(z1, z2, z3, z4)  # more views
+        >>> criterion(z1, z2, z3, z4)  # more views, which may also come as one list
         >>> criterion(z, labels=y)     # deep LDA, with y of shape [n]
     """
 
@@ -51,64 +51,37 @@ class FisherLoss(nn.Module):
         self.average = average
         self.gather_distributed = gather_distributed
 
-    def forward(self, *views: Tensor, labels: Tensor | None = None) -> Tensor:
+    def forward(self, *views: Tensor | Sequence[Tensor], labels: Tensor | None = None) -> Tensor:
         """Returns the loss ``[*]``. With labels, all views of a row belong to its label's class."""
-        if len(views) < (2 if labels is None else 1):
-            raise ValueError(
-                f"FisherLoss needs two or more views, or embeddings and labels=, "
-                f"but got {len(views)} view(s) and {'no' if labels is None else 'the'} labels"
-            )
-        if labels is None and views[-1].dim() == 1 and not views[-1].is_floating_point():
-            raise ValueError("FisherLoss takes labels by name, as in criterion(z, labels=y)")
-        if self.gather_distributed and has_other_ranks():
-            _check_batch(views, labels, least_rows=0)
-            return self._loss(*gather_batch(views, labels))
-        return self._loss(views, labels)
-
-    def _loss(self, views: Sequence[Tensor], labels: Tensor | None) -> Tensor:
-        if labels is None and len(views) == 2:
-            return torch.ops.fcl.fisher_loss(
-                *views, self.reg, self.margin, self.objective, self.normalize, self.average
-            )
-        _check_batch(views, labels, least_rows=2)
-        if labels is None:
-            labels = torch.arange(views[0].shape[-2], device=views[0].device)
-        return self._class_loss(torch.cat(list(views), dim=-2), labels.long().repeat(len(views)))
-
-    def _class_loss(self, z: Tensor, labels: Tensor) -> Tensor:
-        result_type = arguments.compute_type(z)
-        # Once rounded to float32, a scatter matrix can have lost the ridge beyond any retry.
-        z = z.to(torch.float64 if z.is_cpu or z.is_cuda else result_type)
-        if self.normalize:
-            z = unit_rows(z)
-        rows, width = z.shape[-2:]
-        if width > rows:
-            # The loss depends on inner products alone, so its gradient lies in the rows' span.
-            z = z @ torch.linalg.qr(z.detach().mT).Q
-        labels, classes = _renumbered(labels)
-        within, between = torch.ops.fcl.class_scatter(z, labels, rows)
-        values, _ = torch.ops.fcl.generalized_eigh(between, within, self.reg)
-        used = torch.arange(values.shape[-1], 0, -1, device=z.device) < classes
-        # One class has no spectrum. Its loss is zero, and its mean must not be 0/0.
-        used[-1] = True
-        loss = spectrum_loss(values, used, self.margin, self.objective, self.average)
-        return (loss * (classes > 1)).to(result_type)
+        rows = _listed(views, labels)
+        across_ranks = self.gather_distributed and has_other_ranks()
+        if across_ranks:
+            rows = list(arguments.checked_views(rows, labels, least_rows=0))
+            # Classes span ranks, and the ranks must agree on this without asking one another.
+            if labels is not None or rows[0].shape[-1] > MOST_SUMMED_COLUMNS:
+                (rows, labels), across_ranks = gather_batch(rows, labels), False
+        options = self.reg, self.margin, self.objective, self.normalize, self.average
+        if len(rows) == 2 and labels is None and not across_ranks:
+            return torch.ops.fcl.fisher_loss(*rows, *options)
+        return torch.ops.fcl._grouped_loss(rows, labels, *options, across_ranks)
 
     def extra_repr(self) -> str:
         names = ("reg", "margin", "objective", "normalize", "average", "gather_distributed")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
 
-def _check_batch(views: Sequence[Tensor], labels: Tensor | None, least_rows: int) -> None:
-    for view in views[1:]:
-        arguments.checked_views(views[0], view, least_rows)
-    if labels is not None:
-        arguments.check_labelled(views[0], labels, least_rows=least_rows)
-
-
-def _renumbered(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Labels below their own count, and the number of classes, without reading the host."""
-    ordered = labels.sort().values
-    classes = 1 + (ordered[1:] != ordered[:-1]).sum()
-    # Negative labels stay as they are, for class_scatter to refuse.
-    return torch.where(labels < 0, labels, torch.searchsorted(ordered, labels)), classes
+def _listed(views: Sequence[Any], labels: Tensor | None) -> list[Tensor]:
+    rows = list(views[0] if len(views) == 1 and isinstance(views[0], (list, tuple)) else views)
+    for view in rows:
+        if not isinstance(view, Tensor):
+            raise TypeError(
+                f"FisherLoss takes tensors, or one list of them, but got {type(view).__name__}"
+            )
+    if len(rows) < (2 if labels is None else 1):
+        raise ValueError(
+            f"FisherLoss needs two or more views, or embeddings and labels=, "
+            f"but got {len(rows)} view(s) and {'no' if labels is None else 'the'} labels"
+        )
+    if labels is None and rows[-1].dim() == 1 and not rows[-1].is_floating_point():
+        raise ValueError("FisherLoss takes labels by name, as in criterion(z, labels=y)")
+    return rows

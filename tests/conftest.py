@@ -1,3 +1,4 @@
+import os
 import runpy
 from pathlib import Path
 
@@ -46,6 +47,13 @@ def device(request):
 def backend(request, device):
     """Whose kernels run: the CPU's raise where CUDA's return NaN."""
     return "cuda" if request.config.getoption("--emulate-cuda") else device
+
+
+@pytest.fixture
+def native_cpu():
+    """For what only the native CPU code promises."""
+    if os.environ.get("FCL_EXT_BACKEND"):
+        pytest.skip("the torch back end does not promise this")
 
 
 @pytest.fixture(autouse=True)

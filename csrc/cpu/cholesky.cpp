@@ -42,18 +42,6 @@ T inflation_of(const Matrix<T>& inverse_factor, const T* diagonal) {
 
 }  // namespace
 
-template <class T>
-double InverseFactor<T>::log_determinant() const {
-  // One logarithm in all, with the exponents summed apart so that the product stays in range.
-  double mantissa = 1, exponents = 0;
-  for (Index i = 0; i < lower.rows; ++i) {
-    int exponent;
-    mantissa = std::frexp(mantissa * lower(i, i), &exponent);
-    exponents += exponent;
-  }
-  return -2 * (std::log(mantissa) + exponents * std::log(2.0));
-}
-
 // Row operations turn [A | I] into [L^T | L^-1], a block of rows at a time.
 template <class T>
 std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
@@ -61,8 +49,8 @@ std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
   const Index n = a.rows;
   Matrix<T> inverse(n, n);
   std::fill_n(inverse.data, n * inverse.row_stride, T{0});
-  Scratch<T> diagonal(n);
-  for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i) += static_cast<T>(ridge);
+  Scratch<T> diagonal(n), pivots(n);
+  for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i) + static_cast<T>(ridge);
 
   for (Index top = 0; top < n; top += kBlockRows) {
     const Index rows = std::min(kBlockRows, n - top);
@@ -81,6 +69,8 @@ std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
         weights[p - top] = a(p, i);
         pivot -= a(p, i) * a(p, i);
       }
+      pivots[i] = pivot;
+      pivot += static_cast<T>(ridge);
       if (!(pivot > 0 && pivot <= std::numeric_limits<T>::max())) return std::nullopt;
       const T reciprocal = 1 / std::sqrt(pivot);
       eliminate<T>(a, top, i - top, weights, reciprocal, i / L * L, n);
@@ -90,11 +80,9 @@ std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
   }
   const T inflation = inflation_of(inverse, diagonal.data());
   if (!(inflation <= kMostInflation<T>)) return std::nullopt;
-  return InverseFactor<T>{std::move(inverse), inflation};
+  return InverseFactor<T>{std::move(inverse), inflation, std::move(pivots)};
 }
 
-template struct InverseFactor<float>;
-template struct InverseFactor<double>;
 template std::optional<InverseFactor<float>> factor(Matrix<float>, double);
 template std::optional<InverseFactor<double>> factor(Matrix<double>, double);
 

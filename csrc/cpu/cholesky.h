@@ -13,11 +13,17 @@ struct InverseFactor {
   Matrix<T> lower;
   // The largest A_jj (A^-1)_jj: the factor by which rounding errors grow.
   T inflation;
+  // L_jj^2 less the ridge, which has all its digits however much larger the ridge is.
+  Scratch<T> pivots;
 
-  double log_determinant() const;
-
+  void write_inverse(View<T> target) const {
+    symmetric_gemm<T>(target, lower.transposed(), lower,
+                      Product{}.left(Shape::kUpper).right(Shape::kLower));
+  }
   Matrix<T> inverse() const {
-    return gram<T>(lower, Product{}.left(Shape::kUpper).right(Shape::kLower));
+    Matrix<T> result(lower.rows, lower.rows);
+    write_inverse(result);
+    return result;
   }
   // L^-1 x
   Matrix<T> solve(Input<T> x) const { return product<T>(lower, x, Product{}.left(Shape::kLower)); }

@@ -79,6 +79,22 @@ void gemm(View<T> c, Input<T> a, Input<T> b, Product how) {
   });
 }
 
+template <class T>
+void multiply_rows(View<T> c, Input<T> a, Input<T> b, Product how) {
+  if (c.data != a.data) return gemm<T>(c, a, b, how);
+  constexpr Index kRows = 32 * kTileRows;
+  const double work = static_cast<double>(a.rows) * a.cols * a.cols;
+  parallel_for(ceil_div(a.rows, kRows), work, [&](Index begin, Index end) {
+    for (Index top = begin * kRows; top < std::min(a.rows, end * kRows); top += kRows) {
+      const Index rows = std::min(kRows, a.rows - top);
+      multiply_share<T>(c.block(top, 0, rows, c.cols), copy_of<T>(a.block(top, 0, rows, a.cols)), b,
+                        how, {0, rows, 0, 1});
+    }
+  });
+}
+
+template void multiply_rows<float>(View<float>, Input<float>, Input<float>, Product);
+template void multiply_rows<double>(View<double>, Input<double>, Input<double>, Product);
 template void gemm<float>(View<float>, Input<float>, Input<float>, Product);
 template void gemm<double>(View<double>, Input<double>, Input<double>, Product);
 

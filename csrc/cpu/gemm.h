@@ -27,6 +27,10 @@ struct Product {
 template <class T>
 void gemm(View<T> c, Input<T> a, Input<T> b, Product how = {});
 
+// As gemm for a square b, but c may be a itself.
+template <class T>
+void multiply_rows(View<T> c, Input<T> a, Input<T> b, Product how = {});
+
 template <class T>
 Matrix<T> product(Input<T> a, Input<T> b, Product how = {}) {
   Matrix<T> c(a.rows, b.cols);

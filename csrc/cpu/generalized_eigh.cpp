@@ -30,10 +30,11 @@ bool solve(Input<T> a, Input<T> b, double reg, View<T> values, View<T> vectors) 
 
 template <class T>
 bool generalized_eigh(Input<T> a, Input<T> b, double reg, T* values, View<T> vectors) {
-  const auto attempt = [&](auto a, auto b, auto values, auto vectors) {
-    return solve(a, b, reg, values, vectors);
+  const auto attempt = [&](auto pencil, auto values, auto vectors) {
+    return solve(pencil[0], pencil[1], reg, values, vectors);
   };
-  if (!solve_with_retry<T>(a, b, contiguous_view(values, 1, a.rows), vectors, attempt))
+  const Input<T> pencil[] = {a, b};
+  if (!solve_with_retry<T>({pencil, 2}, contiguous_view(values, 1, a.rows), vectors, attempt))
     return false;
   fix_column_signs(vectors);
   return true;

@@ -110,12 +110,33 @@ __attribute__((always_inline)) inline void swap_blocks(V* rows,
   if constexpr (Span > 1) swap_blocks<Span / 2>(rows, lanes);
 }
 
+// Leaves in lane i of rows[0] the sum of the lanes of rows[i].
+template <int Span, class V, int... Lane>
+__attribute__((always_inline)) inline void fold_rows(V* rows,
+                                                     std::integer_sequence<int, Lane...> lanes) {
+  constexpr int L = sizeof...(Lane);
+#pragma GCC unroll 16
+  for (int i = 0; i < Span; ++i) {
+    const V top = rows[i], bottom = rows[i + Span];
+    rows[i] = shuffle<(Lane & Span ? L + Lane - Span : Lane)...>(top, bottom) +
+              shuffle<(Lane & Span ? L + Lane : Lane + Span)...>(top, bottom);
+  }
+  if constexpr (Span > 1) fold_rows<Span / 2>(rows, lanes);
+}
+
 }  // namespace detail
 
 template <class V>
 inline auto sum_lanes(V value) {
   constexpr int L = sizeof(V) / sizeof(value[0]);
   return detail::fold_lanes<L / 2>(value, std::make_integer_sequence<int, L>{})[0];
+}
+
+// The sums of as many vectors as one has lanes, which it overwrites.
+template <class V, int L>
+inline V sum_lanes_of_each(V (&vectors)[L]) {
+  detail::fold_rows<L / 2>(vectors, std::make_integer_sequence<int, L>{});
+  return vectors[0];
 }
 
 // Copies a kLanes x kLanes tile, transposed.
@@ -148,6 +169,14 @@ inline T dot(const T* x, const T* y, Index size) {
 template <class T>
 inline void add_scaled(T* __restrict y, T factor, const T* __restrict x, Index size) {
   for (Index i = 0; i < size; ++i) y[i] += factor * x[i];
+}
+
+// Adds a vector's lanes to as many doubles.
+template <class T>
+inline void add_widened(double* sums, Vec<T> value) {
+  using Wide = VectorOf<double, kLanes<T> * sizeof(double)>;
+  *reinterpret_cast<typename Wide::Unaligned*>(sums) +=
+      __builtin_convertvector(value, typename Wide::Type);
 }
 
 template <class T>

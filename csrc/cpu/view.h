@@ -26,6 +26,17 @@ struct View {
 template <class T>
 using Input = View<const std::remove_const_t<T>>;
 
+// Several read-only matrices.
+template <class T>
+struct Inputs {
+  const Input<T>* first;
+  Index count;
+
+  const Input<T>& operator[](Index i) const { return first[i]; }
+  const Input<T>* begin() const { return first; }
+  const Input<T>* end() const { return first + count; }
+};
+
 // Matrix `index` of a contiguous batch.
 template <class T>
 View<T> contiguous_view(T* data, Index rows, Index cols, Index index = 0) {

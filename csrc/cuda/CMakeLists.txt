@@ -37,7 +37,7 @@ file(GLOB kernels CONFIGURE_DEPENDS *.cu)
 add_library(fcl_cuda_kernels OBJECT ${kernels})
 target_link_libraries(fcl_cuda_kernels PRIVATE fcl_common)
 set_target_properties(fcl_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
-target_compile_options(fcl_cuda_kernels PRIVATE ${codes} --threads=0
+target_compile_options(fcl_cuda_kernels PRIVATE ${codes} --threads=0 -Xcompiler=-Werror=switch
   "$<$<BOOL:${FCL_WERROR}>:--Werror=all-warnings;--resource-usage>")
 
 file(GLOB glue CONFIGURE_DEPENDS ../ops/cuda/*.cpp)

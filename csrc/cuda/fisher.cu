@@ -1,10 +1,11 @@
-// The Fisher loss and spectrum with their gradients, in three launches: moments, solve, gradients.
+// The Fisher loss and spectrum with their gradient: moments, solve, gradient, with a launch for
+// each.
 //
-// Float32 problems that failed are done again in float64 by a fourth, which normally finds nothing
-// to do. There one block takes a problem through all the stages.
-#include <type_traits>
-
-#include "cuda/fisher/solve.cuh"
+// Where the arguments do not rule out a failure in float32, the same launches follow in float64.
+// Their blocks leave at once, except those of a problem that failed.
+#include "cuda/fisher/objectives.cuh"
+#include "cuda/fisher/whiten.cuh"
+#include "cuda/rows/prepare.cuh"
 
 namespace fcl::cuda {
 namespace {
@@ -17,9 +18,57 @@ FCL_DEVICE void moments_stage(const Block<T>& block, const Record<T>& record, in
   if (plan.wide()) {
     sum_grams(block, record, problem, part);
   } else {
-    sum_moments(block, plan.views(), problem, record.moments(), part,
+    sum_moments(block, plan.source, problem, record.parts(), part,
                 plan.whitens() ? Sums::kWithin : Sums::kBoth);
   }
+}
+
+// Adds up one band of the parts' moments, in part 0. Even blocks take the first matrix.
+template <typename T>
+FCL_DEVICE void merge_moments(const Block<T>& block, const Record<T>& record, int part) {
+  const Moments<T> parts = record.parts();
+  const bool second = part % 2 == 1, scatter = !record.plan.wide();
+  if (second && scatter && record.plan.whitens()) return;
+  if (second && scatter) parts.load_mean(block);
+  const Matrix<T> sum = either(second, parts.between(0), parts.within(0));
+  for_each_tile_of_band(part / 2, block.size, scatter || !second, [&](int i, int j) {
+    sum.store(i, j, second && scatter ? parts.total_between(block, i, j) : parts.total(sum, i, j));
+  });
+}
+
+template <typename T>
+FCL_DEVICE Tile<T> total_whitened(const Record<T>& record, int parts, int i, int j) {
+  return sum_of_parts(record.whitened(0), record.plan.layout.square(), parts, i, j);
+}
+
+template <typename T>
+FCL_DEVICE void merge_whitened(const Block<T>& block, const Record<T>& record, int band) {
+  for_each_tile_of_band(band, block.size, true, [&](int i, int j) {
+    record.whitened(0).store(i, j, total_whitened(record, record.plan.split.count, i, j));
+  });
+}
+
+template <typename T>
+FCL_DEVICE void solve_stage(const Block<T>& block, const Record<T>& record, int64_t problem,
+                            int part) {
+  const Plan<T>& plan = record.plan;
+  const Solver<T> solver(block, record, problem);
+  Outcome outcome;
+  if (plan.whitens()) {
+    const int parts = plan.merges() ? 1 : plan.split.count;
+    assign_symmetric(block[0], block.size,
+                     [&](int i, int j) { return total_whitened(record, parts, i, j); });
+    outcome = of_reduced(solver);
+  } else {
+    outcome = of_pencil(solver, part);
+  }
+  if (outcome == Outcome::kLeftToAnother) return;
+  if (outcome == Outcome::kFailed) {
+    solver.write_failure();
+  } else if (plan.wide() && plan.with_gradient()) {
+    solver.write_wide_slopes();
+  }
+  if (thread() == 0 && plan.failed) plan.failed[problem] = outcome == Outcome::kFailed;
 }
 
 template <typename T>
@@ -29,137 +78,142 @@ FCL_DEVICE void gradient_stage(const Block<T>& block, const Record<T>& record, i
   if (plan.wide()) {
     write_column_gradients(block, record, problem, range);
   } else {
-    record.moments().load_mean(block);
-    write_view_gradients(block, plan.views(), problem, plan.task.sizes.rows, range, record.slopes(),
-                         plan.output(plan.task.g1), plan.output(plan.task.g2));
+    record.parts().load_mean(block);
+    write_row_gradients(block, plan.source, problem, range, record.slopes(),
+                        plan.output(plan.task.gradient));
   }
 }
 
-enum class Stage { kDivisors, kMoments, kGradients, kProjection };
+enum class Stage { kMoments, kMerge, kWhiten, kMergeWhitened, kSolve, kGradient, kProjection };
 
+// A problem has a block for each part of `split`.
 template <typename T, Stage kStage>
-__global__ void __launch_bounds__(kMaxThreads, 1) stage_kernel(Plan<T> plan, Split split) {
-  const Block<T> block(plan.layout);
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    stage_kernel(Plan<T> plan, Split split, T* spills) {
+  const Block<T> block(plan.layout, spills);
   const int slot = blockIdx.x / split.count, part = blockIdx.x % split.count;
   const int64_t problem = plan.first_problem + slot;
+  if (plan.only && !plan.only[problem]) return;
   const Record<T> record(plan, slot);
-  if constexpr (kStage == Stage::kDivisors) find_divisors(record, problem, part, split.count);
   if constexpr (kStage == Stage::kMoments) moments_stage(block, record, problem, part);
-  if constexpr (kStage == Stage::kGradients) gradient_stage(block, record, problem, split[part]);
-  if constexpr (kStage == Stage::kProjection) project_gradients(record, problem, part, split.count);
-}
-
-// The retry shares the float64 kernel, as a second copy of the solver would take long to compile.
-template <typename T>
-__global__ void __launch_bounds__(kMaxThreads, 1)
-    solve_kernel(Plan<T> plan, int parts, T* spills, bool is_retry) {
-  const Block<T> block(plan.layout, spills);
-  const bool retries = std::is_same_v<T, double> && is_retry;
-  const bool divides = plan.wide() && plan.task.normalize;
-  const int slot = blockIdx.x / parts, part = blockIdx.x % parts;
-  const Record<T> record(plan, slot);
-  int64_t problem = plan.first_problem + slot;
-  do {
-    if (retries && !plan.failed[problem]) continue;
-    if (retries && divides) find_divisors(record, problem, 0, 1);
-    if (retries) moments_stage(block, record, problem, 0);
-
-    const Outcome outcome = solve(block, record, problem, part);
-    if (outcome == Outcome::kLeftToAnother) return;
-    if (outcome == Outcome::kFailed) write_failure(block, record, problem);
-    if (thread() == 0 && !retries) plan.failed[problem] = outcome == Outcome::kFailed;
-    __syncthreads();
-
-    if (!retries || !plan.with_gradient()) continue;
-    gradient_stage(block, record, problem, plan.split[0]);
-    if (divides) project_gradients(record, problem, 0, 1);
-  } while (retries && (problem += gridDim.x) < plan.task.sizes.batch);
+  if constexpr (kStage == Stage::kMerge) merge_moments(block, record, part);
+  if constexpr (kStage == Stage::kWhiten) whiten(block, record, problem, part);
+  if constexpr (kStage == Stage::kMergeWhitened) merge_whitened(block, record, part);
+  if constexpr (kStage == Stage::kSolve) solve_stage(block, record, problem, part);
+  if constexpr (kStage == Stage::kGradient) gradient_stage(block, record, problem, split[part]);
+  if constexpr (kStage == Stage::kProjection) project_gradients(plan, problem, part);
 }
 
 template <typename T>
 class Launcher {
  public:
-  Launcher(const Context& context, const FisherTask& task, int* failed)
+  Launcher(const Context& context, const FisherTask& task, int* failed, const int* only)
       : context_(context),
         card_(Card::current()),
-        batch_(task.sizes.batch),
-        order_(least(task.sizes.rows, task.sizes.columns)),
-        length_(most(task.sizes.rows, task.sizes.columns)),
-        plan_{task, {}, {}, 0, nullptr, failed} {}
-
-  void solve_all() {
-    plan_.layout = Layout::fit<T>(card_, order_, kSquares, 2);
-    // By operation counts, a part costs the solver about an eighth of what a panel costs a part.
+        needs_(needs_of(task.criterion.objective)),
+        batch_(task.z.sizes.batch),
+        order_(least(task.z.sizes.rows, task.z.sizes.columns)),
+        length_(most(task.z.sizes.rows, task.z.sizes.columns)) {
+    const bool wide = task.z.sizes.columns > task.z.sizes.rows;
+    // By operation counts, adding up a part costs about an eighth of what a panel costs a part.
     const auto balanced = static_cast<int64_t>(std::sqrt(8.0 * divide_up(length_, kMaxHeight)));
-    plan_.split = Split::into(least(balanced, card_.multiprocessors / batch_), length_);
-    const int parts = plan_.whitens() ? plan_.split.count : 1;
-
-    // A huge batch goes in rounds, which bounds the workspace and the grids.
-    const int64_t bytes = (plan_.record_elements() + parts * plan_.layout.spilled()) * sizeof(T);
-    const int64_t room = most<int64_t>(card_.multiprocessors * kBytesPerMultiprocessor / bytes, 1);
-    const int64_t round = least(batch_, room);
-    T* const spills = allocate_records(round, round * parts);
-    for (; plan_.first_problem < batch_; plan_.first_problem += round) {
-      solve_round(least(round, batch_ - plan_.first_problem), parts, spills);
-    }
+    plan_ = {task,
+             prepare<T>(context, task.z, task.normalize, wide, only),
+             Layout::fit<T>(card_, order_, kSquares, 2),
+             Split::into(least(balanced, card_.multiprocessors / batch_), length_),
+             needs_.eigenvalues,
+             0,
+             nullptr,
+             failed,
+             only};
   }
 
-  void retry_failed() {
-    plan_.layout = Layout::fit<T>(card_, order_, kSquares, 4);
-    plan_.split = Split::into(1, length_);
-    const int64_t blocks = retry_blocks(card_.blocks_for(batch_, plan_.layout.threads),
-                                        plan_.record_elements() + plan_.layout.spilled());
-    T* const spills = allocate_records(blocks, blocks);
-    launch(context_, plan_.layout.template grid<T>(blocks), solve_kernel<T>, plan_, 1, spills,
-           true);
+  void solve_all() {
+    // No stage spills more than the whitening's layout, or has more blocks that do.
+    const int64_t spilled = plan_.layout.spilled() * int64_t{most(plan_.split.count, 2)};
+    // A huge batch goes in rounds, which bounds the workspace and the grids.
+    const int64_t bytes = (plan_.record_elements() + spilled) * sizeof(T);
+    const int64_t room = most<int64_t>(card_.multiprocessors * kBytesPerMultiprocessor / bytes, 1);
+    const int64_t round = least(batch_, room);
+    plan_.records = allocate<T>(context_, round * (plan_.record_elements() + spilled));
+    spills_ = plan_.records + round * plan_.record_elements();
+    for (; plan_.first_problem < batch_; plan_.first_problem += round) {
+      problems_ = least(round, batch_ - plan_.first_problem);
+      solve_round();
+    }
   }
 
  private:
   static constexpr int64_t kBytesPerMultiprocessor = 5 << 20;
 
-  void solve_round(int64_t problems, int parts, T* spills) const {
-    const bool divides = plan_.wide() && plan_.task.normalize;
-    const Split row_parts = Split::into(2 * order_, 2 * order_, plan_.layout.threads / kWarp);
-    if (divides) launch_stage<Stage::kDivisors>(problems, row_parts, 0);
-    launch_stage<Stage::kMoments>(problems, plan_.split, 2);
-    launch(context_, plan_.layout.template grid<T>(problems * parts), solve_kernel<T>, plan_, parts,
-           spills, false);
+  static Split blocks(int64_t count) { return Split::into(count, count, 1); }
+
+  void solve_round() const {
+    const int64_t bands = divide_up(plan_.layout.size, kBand);
+    launch_stage<Stage::kMoments>(plan_.split, 0, 2);
+    if (plan_.merges()) launch_stage<Stage::kMerge>(blocks(2 * bands), 0, 0);
+    if (plan_.whitens()) {
+      launch_stage<Stage::kWhiten>(plan_.split, kSquares, 2);
+      if (plan_.merges()) launch_stage<Stage::kMergeWhitened>(blocks(bands), 0, 0);
+    }
+    launch_stage<Stage::kSolve>(blocks(plan_.whitens() ? 1 : needs_.pencil_blocks),
+                                plan_.whitens() ? kSquares : needs_.pencil_squares, 0);
     if (!plan_.with_gradient()) return;
-    launch_stage<Stage::kGradients>(problems, gradient_split(card_, problems, length_), 4);
-    if (divides) launch_stage<Stage::kProjection>(problems, row_parts, 0);
+    launch_stage<Stage::kGradient>(gradient_split(card_, problems_, length_), 0, 4);
+    if (!plan_.wide() || !plan_.task.normalize) return;
+    const int64_t warps = plan_.layout.threads / kWarp;
+    launch_stage<Stage::kProjection>(blocks(divide_up(plan_.source.all_rows(), warps)), 0, 0);
   }
 
   template <Stage kStage>
-  void launch_stage(int64_t problems, Split split, int panels) const {
+  void launch_stage(Split split, int squares, int panels) const {
     Plan<T> plan = plan_;
-    plan.layout = Layout::fit<T>(card_, order_, 0, panels);
-    launch(context_, plan.layout.template grid<T>(problems * split.count), stage_kernel<T, kStage>,
-           plan, split);
-  }
-
-  // Returns room, after the records, for the squares that do not fit in shared memory.
-  T* allocate_records(int64_t records, int64_t blocks) {
-    const int64_t elements = records * plan_.record_elements();
-    plan_.records = allocate<T>(context_, elements + blocks * plan_.layout.spilled());
-    return plan_.records + elements;
+    plan.layout = Layout::fit<T>(card_, order_, squares, panels);
+    launch(context_, plan.layout.template grid<T>(problems_ * split.count), stage_kernel<T, kStage>,
+           plan, split, spills_);
   }
 
   const Context& context_;
   const Card card_;
+  const Needs needs_;
   const int64_t batch_, order_, length_;
   Plan<T> plan_;
+  T* spills_ = nullptr;
+  int64_t problems_ = 0;
 };
+
+// Unit rows have tr(S_W + S_B) <= 2, so no condition number is above 1 + 2 / reg.
+bool float32_suffices(const FisherTask& task) {
+  const bool wide = task.z.sizes.columns > task.z.sizes.rows;
+  const double limit =
+      wide ? least(needs_of(task.criterion.objective).reduced_condition, kMostRegressedCondition)
+           : Limits<float>::kCondition;
+  return task.normalize && task.reg * (limit / 2 - 1) >= 2;
+}
+
+template <typename T>
+int last_resident_order(const Card& card) {
+  int order = kMaxOrder;
+  while (order > 0 && Layout::fit<T>(card, order, kSquares, 2).resident == 0) --order;
+  return order;
+}
 
 }  // namespace
 
 void fisher(const Context& context, const FisherTask& task) {
-  int* const failed = allocate<int>(context, task.sizes.batch);
-  if (task.z1.dtype == Dtype::kFloat64) {
-    Launcher<double>(context, task, failed).solve_all();
-  } else {
-    Launcher<float>(context, task, failed).solve_all();
-    Launcher<double>(context, task, failed).retry_failed();
+  if (task.z.z1.dtype == Dtype::kFloat64) {
+    return Launcher<double>(context, task, nullptr, nullptr).solve_all();
   }
+  int* const failed = float32_suffices(task) ? nullptr : allocate<int>(context, task.z.sizes.batch);
+  Launcher<float>(context, task, failed, nullptr).solve_all();
+  if (failed) Launcher<double>(context, task, nullptr, failed).solve_all();
+}
+
+Reach reach() {
+  const Card card = Card::current();
+  check_loads(stage_kernel<float, Stage::kMoments>);
+  return {kMaxOrder, last_resident_order<float>(card), last_resident_order<double>(card),
+          kMaxLabels};
 }
 
 }  // namespace fcl::cuda

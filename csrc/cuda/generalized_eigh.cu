@@ -74,7 +74,9 @@ void run(const Context& context, const Pencils& pencils, int64_t order, bool onl
   const Layout layout = Layout::fit<T>(card, order, kSquares, 0);
   const int64_t per_block = layout.spilled() + 2 * layout.square();
   int64_t blocks = card.blocks_for(pencils.batch, layout.threads);
-  if (only_failed) blocks = retry_blocks(blocks, per_block);
+  // The float64 pass is launched whether or not any problem needs it, so its workspace is small.
+  constexpr int64_t kRetryBudget = (int64_t{64} << 20) / sizeof(double);
+  if (only_failed) blocks = std::clamp<int64_t>(kRetryBudget / per_block, 1, blocks);
   T* const spills = allocate<T>(context, blocks * per_block);
   launch(context, layout.grid<T>(blocks), eigh_kernel<T>, pencils, layout, spills,
          spills + blocks * layout.spilled(), only_failed);

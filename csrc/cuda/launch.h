@@ -36,6 +36,13 @@ struct Card {
   }
 };
 
+// Throws if the library has no code for the current card, or the driver cannot compile it.
+template <typename... Parameters>
+void check_loads(void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel));
+}
+
 struct Grid {
   int64_t blocks;
   int threads;
@@ -68,13 +75,6 @@ void in_compute_type(const Input& input, Body body) {
 template <typename T>
 T* allocate(const Context& context, int64_t count) {
   return static_cast<T*>(context.allocate(count * sizeof(T)));
-}
-
-// The float64 pass over float32 problems is launched whether or not any needs it, so its
-// workspace is kept small at the price of its speed.
-inline int64_t retry_blocks(int64_t blocks, int64_t doubles_per_block) {
-  constexpr int64_t kBudget = (int64_t{64} << 20) / sizeof(double);
-  return std::clamp<int64_t>(kBudget / doubles_per_block, 1, blocks);
 }
 
 }  // namespace fcl::cuda

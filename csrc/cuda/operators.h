@@ -7,11 +7,23 @@
 #include <cstdint>
 #include <functional>
 
+#include "objective.h"
+
 namespace fcl::cuda {
 
 // The largest matrices that one block takes on. The cost of a block grows as the cube, and by an
 // estimate from operation counts meets that of cuSOLVER, which uses the whole card, near here.
 constexpr int kMaxOrder = 256;
+
+// Each class is found by a scan of all labels, which from about here costs more than sorting them.
+constexpr int kMaxLabels = 8192;
+
+// The largest problems for the current card: kMaxOrder, the last orders at which a matrix of either
+// type stays in shared memory, and kMaxLabels. Throws if the kernels cannot run there.
+struct Reach {
+  int any, float32, float64, labels;
+};
+Reach reach();
 
 enum class Dtype { kFloat16, kBFloat16, kFloat32, kFloat64 };
 
@@ -37,41 +49,44 @@ struct Context {
   std::function<void*(size_t bytes)> allocate;
 };
 
-// Losses have the numbers that fcl::_fisher_loss takes.
-enum class Objective { kMargin, kTrace, kPillai, kLogdet, kSpectrum };
-
-struct FisherTask {
-  Sizes sizes;
-  Input z1, z2;
-  double reg, margin;
-  Objective objective;
-  bool normalize, average;
-  Input grad_spectrum;  // One row a problem, read for the spectrum's gradients.
-  void* result;         // The losses or the spectra. May be null.
-  void *g1, *g2;        // Null where no gradient is wanted.
-};
-
-// Needs min(rows, columns) <= kMaxOrder.
-void fisher(const Context& context, const FisherTask& task);
-
-// Multiplies each problem's gradients, given as one row, by its own number.
-void scale_gradients(const Context& context, int64_t batch, int64_t length, Input factors, Input g1,
-                     Input g2, Output out1, Output out2);
-
-// The rest need columns <= kMaxOrder.
-void scatter(const Context& context, Sizes sizes, Input z1, Input z2, void* within, void* between);
-void scatter_backward(const Context& context, Sizes sizes, Input grad_within, Input grad_between,
-                      Input z1, Input z2, Output g1, Output g2);
-
+// Null data makes each sample a class. Labels from 0 to below `classes` are valid.
 struct Labels {
   const int64_t* data;
   int64_t stride, classes;
 };
 
-void class_scatter(const Context& context, Sizes sizes, Input z, Labels labels, void* within,
-                   void* between);
-void class_scatter_backward(const Context& context, Sizes sizes, Input grad_within,
-                            Input grad_between, Input z, Labels labels, Output grad);
+// Either a pair of views without labels, or any views one below another in z1. Their gradient is
+// [batch, views, samples, columns] in both cases.
+struct Embeddings {
+  Sizes sizes;  // Of z1.
+  int64_t samples;
+  bool paired;
+  Input z1, z2;
+  Labels labels;
+};
+
+struct FisherTask {
+  Embeddings z;
+  double reg;
+  bool normalize;
+  bool spectrum;  // In place of the criterion's loss.
+  Criterion criterion;
+  Input grad_spectrum;  // One row a problem, read for the spectrum's gradient.
+  void* result;         // The losses or the spectra. May be null.
+  void* gradient;       // Null where none is wanted.
+};
+
+// Needs min(rows, columns) <= kMaxOrder.
+void fisher(const Context& context, const FisherTask& task);
+
+// Multiplies each problem's gradient, given as one row, by its own number.
+void scale_gradient(const Context& context, int64_t batch, int64_t length, Input factors,
+                    Input gradient, Output out);
+
+// The rest need columns <= kMaxOrder.
+void scatter(const Context& context, const Embeddings& z, void* within, void* between);
+void scatter_backward(const Context& context, const Embeddings& z, Input grad_within,
+                      Input grad_between, Output gradient);
 
 void generalized_eigh(const Context& context, Sizes sizes, Input a, Input b, double reg,
                       void* values, void* vectors);

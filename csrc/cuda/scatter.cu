@@ -1,9 +1,7 @@
-// The scatter matrices of two views or of labelled rows, and their gradients.
-#include <type_traits>
-
-#include "cuda/rows/class_means.cuh"
+// The scatter matrices, and their gradient.
 #include "cuda/rows/gradient.cuh"
 #include "cuda/rows/moments.cuh"
+#include "cuda/rows/prepare.cuh"
 
 namespace fcl::cuda {
 namespace {
@@ -21,18 +19,15 @@ struct Parts {
   FCL_DEVICE T scale() const { return 2 / T(sizes.rows); }
 };
 
-template <typename T, typename Source>
+template <typename T>
 __global__ void __launch_bounds__(kMaxThreads, 1)
-    moments_kernel(Parts<T> parts, Source source, Sums sums) {
+    moments_kernel(Parts<T> parts, Source<T> source, Sums sums) {
   const Block<T> block(parts.layout);
   const int count = parts.split.count;
   for (int64_t item = blockIdx.x; item < parts.sizes.batch * count; item += gridDim.x) {
     sum_moments(block, source, item / count, parts.of(item / count), item % count, sums);
   }
 }
-
-// Each block totals one band of rows, so that many multiprocessors share the reading.
-constexpr int kBand = 16;
 
 template <typename T>
 __global__ void __launch_bounds__(kMaxThreads, 1)
@@ -41,7 +36,6 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   const int order = block.order, bands = (block.size + kBand - 1) / kBand;
   for (int64_t item = blockIdx.x; item < parts.sizes.batch * bands; item += gridDim.x) {
     const int64_t problem = item / bands;
-    const int first = item % bands * kBand;
     const Moments<T> moments = parts.of(problem);
     const T scale = moments.load_mean(block) ? parts.scale() : T(NAN);
     const auto write_mirrored = [&](T* all, int i, int j, const Tile<T>& tile) {
@@ -51,7 +45,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
         out[(i + r) * order + j + c] = out[(j + c) * order + i + r] = scale * tile[r][c];
       });
     };
-    for_each_tile_in<true>(first, least(first + kBand, block.size), block.size, [&](int i, int j) {
+    for_each_tile_of_band(item % bands, block.size, true, [&](int i, int j) {
       write_mirrored(within, i, j, moments.total_within(i, j));
       write_mirrored(between, i, j, moments.total_between(block, i, j));
     });
@@ -82,91 +76,61 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   }
 }
 
-template <typename T, typename Source>
+template <typename T>
 __global__ void __launch_bounds__(kMaxThreads, 1)
-    gradient_kernel(Parts<T> parts, Layout layout, Split split, Source source, T* all_slopes,
-                    Output first, Output second) {
+    gradient_kernel(Parts<T> parts, Layout layout, Split split, Source<T> source, T* all_slopes,
+                    Output gradient) {
   const Block<T> block(layout);
   for (int64_t item = blockIdx.x; item < parts.sizes.batch * split.count; item += gridDim.x) {
     const int64_t problem = item / split.count;
     const Split::Range range = split[item % split.count];
     const Slopes<T> slopes = slopes_of(block, all_slopes, problem);
     parts.of(problem).load_mean(block);
-    if constexpr (std::is_same_v<Source, TwoViews>) {
-      write_view_gradients(block, source, problem, split.length, range, slopes, first, second);
-    } else {
-      write_class_gradients(block, source, problem, split.length, range, slopes, first);
-    }
+    write_row_gradients(block, source, problem, range, slopes, gradient);
   }
 }
 
-template <typename T, typename Source>
-Parts<T> sum_parts(const Context& context, const Card& card, Sizes sizes, const Source& source,
-                   Sums sums) {
+template <typename T>
+Parts<T> sum_parts(const Context& context, const Card& card, const Source<T>& source, Sums sums) {
+  const Sizes sizes = source.sizes;
   const Layout layout = Layout::fit<T>(card, sizes.columns, 0, 2);
   const Split split = Split::into(card.multiprocessors / sizes.batch, sizes.rows);
   const Parts<T> parts{sizes, layout, split,
                        allocate<T>(context, sizes.batch * Moments<T>::elements(layout, split))};
   launch(context, layout.grid<T>(card.blocks_for(sizes.batch * split.count, layout.threads)),
-         moments_kernel<T, Source>, parts, source, sums);
+         moments_kernel<T>, parts, source, sums);
   return parts;
-}
-
-template <typename T, typename Source>
-void forward(const Context& context, Sizes sizes, const Source& source, void* within,
-             void* between) {
-  const Card card = Card::current();
-  const Parts<T> parts = sum_parts<T>(context, card, sizes, source, Sums::kBoth);
-  const Layout& layout = parts.layout;
-  const int64_t bands = sizes.batch * divide_up(layout.size, kBand);
-  launch(context, layout.grid<T>(card.blocks_for(bands, layout.threads)), totals_kernel<T>, parts,
-         static_cast<T*>(within), static_cast<T*>(between));
-}
-
-template <typename T, typename Source>
-void backward(const Context& context, Sizes sizes, const Source& source, Input grad_within,
-              Input grad_between, Output first, Output second) {
-  const Card card = Card::current();
-  const Parts<T> parts = sum_parts<T>(context, card, sizes, source, Sums::kNeither);
-  const Layout layout = Layout::fit<T>(card, sizes.columns, 0, 4);
-  T* const slopes = allocate<T>(context, 2 * sizes.batch * layout.square());
-  launch(context, {card.blocks_for(2 * sizes.batch, layout.threads), layout.threads, 0},
-         slopes_kernel<T>, parts, grad_within, grad_between, slopes);
-  const Split split = gradient_split(card, sizes.batch, sizes.rows);
-  launch(context, layout.grid<T>(card.blocks_for(sizes.batch * split.count, layout.threads)),
-         gradient_kernel<T, Source>, parts, layout, split, source, slopes, first, second);
 }
 
 }  // namespace
 
-void scatter(const Context& context, Sizes sizes, Input z1, Input z2, void* within, void* between) {
-  in_compute_type(z1, [&](auto zero) {
-    forward<decltype(zero)>(context, sizes, TwoViews{z1, z2, false}, within, between);
-  });
-}
-
-void scatter_backward(const Context& context, Sizes sizes, Input grad_within, Input grad_between,
-                      Input z1, Input z2, Output g1, Output g2) {
-  in_compute_type(z1, [&](auto zero) {
-    backward<decltype(zero)>(context, sizes, TwoViews{z1, z2, false}, grad_within, grad_between, g1,
-                             g2);
-  });
-}
-
-void class_scatter(const Context& context, Sizes sizes, Input z, Labels labels, void* within,
-                   void* between) {
-  in_compute_type(z, [&](auto zero) {
+void scatter(const Context& context, const Embeddings& z, void* within, void* between) {
+  in_compute_type(z.z1, [&](auto zero) {
     using T = decltype(zero);
-    forward<T>(context, sizes, find_classes<T>(context, sizes, z, labels), within, between);
+    const Card card = Card::current();
+    const Parts<T> parts = sum_parts(context, card, prepare<T>(context, z), Sums::kBoth);
+    const Layout& layout = parts.layout;
+    const int64_t bands = z.sizes.batch * divide_up(layout.size, kBand);
+    launch(context, layout.grid<T>(card.blocks_for(bands, layout.threads)), totals_kernel<T>, parts,
+           static_cast<T*>(within), static_cast<T*>(between));
   });
 }
 
-void class_scatter_backward(const Context& context, Sizes sizes, Input grad_within,
-                            Input grad_between, Input z, Labels labels, Output grad) {
-  in_compute_type(z, [&](auto zero) {
+void scatter_backward(const Context& context, const Embeddings& z, Input grad_within,
+                      Input grad_between, Output gradient) {
+  in_compute_type(z.z1, [&](auto zero) {
     using T = decltype(zero);
-    backward<T>(context, sizes, find_classes<T>(context, sizes, z, labels), grad_within,
-                grad_between, grad, Output{});
+    const Card card = Card::current();
+    const Sizes sizes = z.sizes;
+    const Source<T> source = prepare<T>(context, z);
+    const Parts<T> parts = sum_parts(context, card, source, Sums::kNeither);
+    const Layout layout = Layout::fit<T>(card, sizes.columns, 0, 4);
+    T* const slopes = allocate<T>(context, 2 * sizes.batch * layout.square());
+    launch(context, {card.blocks_for(2 * sizes.batch, layout.threads), layout.threads, 0},
+           slopes_kernel<T>, parts, grad_within, grad_between, slopes);
+    const Split split = gradient_split(card, sizes.batch, sizes.rows);
+    launch(context, layout.grid<T>(card.blocks_for(sizes.batch * split.count, layout.threads)),
+           gradient_kernel<T>, parts, layout, split, source, slopes, gradient);
   });
 }
 

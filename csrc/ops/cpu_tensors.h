@@ -56,14 +56,16 @@ Tensor new_tensor(const std::vector<Index>& sizes) {
   return Tensor(handle);
 }
 
-// A contiguous tensor as a batch of matrices. A vector is one row, and a number is 1 x 1.
+// A contiguous tensor as a batch of matrices. A vector is one row, a number is 1 x 1, and several
+// matrices lie one below another.
 class Matrices {
  public:
   Matrices(Tensor tensor, const void* data, std::initializer_list<Index> trailing)
       : tensor(std::move(tensor)),
         data_(const_cast<void*>(data)),
-        rows_(trailing.size() == 2 ? *trailing.begin() : 1),
-        cols_(trailing.size() > 0 ? *(trailing.end() - 1) : 1) {}
+        cols_(trailing.size() > 0 ? *(trailing.end() - 1) : 1) {
+    for (std::size_t i = 0; i + 1 < trailing.size(); ++i) rows_ *= trailing.begin()[i];
+  }
 
   template <class T>
   cpu::View<T> at(Index index) const {
@@ -74,17 +76,17 @@ class Matrices {
 
  private:
   void* data_;
-  Index rows_, cols_;
+  Index rows_ = 1, cols_;
 };
 
 // The batch dimensions that an operator's tensors share, and the type that it computes in.
 class Batch {
  public:
-  // Takes them from a tensor of shape [*, rows, cols].
-  explicit Batch(const Tensor& matrices) : type_(compute_type(matrices)) {
+  // Takes them from a tensor with `own` further dimensions, which end in rows and cols.
+  explicit Batch(const Tensor& matrices, std::size_t own = 2) : type_(compute_type(matrices)) {
     const auto sizes = matrices.sizes();
-    if (sizes.size() < 2) fail("expected matrices, but got ", sizes.size(), " dimensions");
-    sizes_.assign(sizes.begin(), sizes.end() - 2);
+    if (sizes.size() < own) fail("expected matrices, but got ", sizes.size(), " dimensions");
+    sizes_.assign(sizes.begin(), sizes.end() - own);
     for (const Index size : sizes_) count_ *= size;
     rows = sizes[sizes.size() - 2];
     cols = sizes[sizes.size() - 1];

@@ -4,30 +4,23 @@
 #include <torch/csrc/stable/library.h>
 
 STABLE_TORCH_LIBRARY(fcl, m) {
-  // The loss is one number a problem, so its gradients are formed here, while the factors are in
-  // cache, and kept in the loss's type. They have no rows without with_gradient.
+  // Views are [*, n, d] and their gradients one tensor [*, views, n, d]. Labels are [n].
+  //
+  // The loss is one number a problem, so its gradient is formed here, while the factors are in
+  // cache, and kept in the loss's type. It has no rows without with_gradient.
   m.def(
-      "_fisher_loss(Tensor z1, Tensor z2, float reg, float margin, int objective, bool normalize, "
-      "bool average, bool with_gradient) -> (Tensor, Tensor, Tensor)");
-  m.def(
-      "_fisher_loss_backward(Tensor grad, Tensor g1, Tensor g2, ScalarType dtype) "
-      "-> (Tensor, Tensor)");
+      "_loss_and_gradient(Tensor[] views, Tensor? labels, float reg, float margin, int objective, "
+      "bool normalize, bool average, bool with_gradient) -> (Tensor, Tensor)");
+  m.def("_scaled_gradient(Tensor grad, Tensor gradient, ScalarType dtype) -> Tensor");
 
-  m.def("_fisher_spectrum(Tensor z1, Tensor z2, float reg, bool normalize) -> Tensor");
-  m.def(
-      "_fisher_spectrum_backward(Tensor grad, Tensor z1, Tensor z2, float reg, bool normalize) "
-      "-> (Tensor, Tensor)");
-
-  m.def("_scatter(Tensor z1, Tensor z2) -> (Tensor, Tensor)");
-  m.def(
-      "_scatter_backward(Tensor grad_within, Tensor grad_between, Tensor z1, Tensor z2) "
-      "-> (Tensor, Tensor)");
+  m.def("_spectrum(Tensor[] views, float reg, bool normalize) -> Tensor");
+  m.def("_spectrum_backward(Tensor grad, Tensor[] views, float reg, bool normalize) -> Tensor");
 
   // num_classes is -1 where the caller gave none.
-  m.def("_class_scatter(Tensor z, Tensor labels, int num_classes) -> (Tensor, Tensor)");
+  m.def("_scatter_matrices(Tensor[] views, Tensor? labels, int num_classes) -> (Tensor, Tensor)");
   m.def(
-      "_class_scatter_backward(Tensor grad_within, Tensor grad_between, Tensor z, Tensor labels, "
-      "int num_classes) -> Tensor");
+      "_scatter_matrices_backward(Tensor grad_within, Tensor grad_between, Tensor[] views, "
+      "Tensor? labels, int num_classes) -> Tensor");
 
   m.def("_generalized_eigh(Tensor a, Tensor b, float reg) -> (Tensor, Tensor)");
   m.def(

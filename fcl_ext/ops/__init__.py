@@ -4,4 +4,6 @@ from fcl_ext.ops import library
 
 library.load()
 
-from fcl_ext.ops import contrast, eigh, fisher, large, scatter  # noqa: E402, F401
+# The twins must be defined before the modules that register their shapes.
+from fcl_ext.ops import torch_backend  # noqa: E402, F401, I001
+from fcl_ext.ops import contrast, eigh, fisher, scatter  # noqa: E402, F401

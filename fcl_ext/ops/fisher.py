@@ -1,57 +1,91 @@
 """``fcl::fisher_loss`` and ``fcl::fisher_spectrum``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from fcl_ext import _arguments as arguments
 from fcl_ext import reference
-from fcl_ext._arguments import (
-    MARGIN,
-    NORMALIZE,
-    OBJECTIVE,
-    OBJECTIVES,
-    REG,
-    check_objective,
-    check_reg,
-    checked_views,
-    compute_type,
-)
-from fcl_ext.ops.autograd import differentiable, may_need_gradient, may_overwrite
-from fcl_ext.ops.library import has_kernels
-from fcl_ext.ops.registration import private_operator, public_operator
+from fcl_ext._arguments import MARGIN, NORMALIZE, OBJECTIVE, OBJECTIVES, REG, compute_type
+from fcl_ext.ops.autograd import Tensors, differentiable, may_need_gradient, may_overwrite
+from fcl_ext.ops.backend import choose
+from fcl_ext.ops.registration import composite_operator, private_operator
 
-_scale_gradients = torch.ops.fcl._fisher_loss_backward.default
+
+def gradient_like(views: Tensors, dtype: torch.dtype, wanted: bool = True) -> Tensor:
+    *batch, n, d = views[0].shape
+    return views[0].new_empty((*batch, len(views), n if wanted else 0, d), dtype=dtype)
+
+
+@private_operator("loss_and_gradient", labels_at=1)
+def _loss_and_gradient(views: Tensors, *others: Any) -> tuple[Tensor, Tensor]:
+    loss = views[0].new_empty(views[0].shape[:-2], dtype=compute_type(views[0]))
+    return loss, gradient_like(views, loss.dtype, wanted=others[-1])
+
+
+@private_operator("scaled_gradient")
+def _scaled_gradient(grad: Tensor, gradient: Tensor, dtype: torch.dtype) -> Tensor:
+    return gradient.new_empty(gradient.shape, dtype=dtype)
+
+
+def _loss_forward(views: Tensors, labels: Tensor | None, backend: str, *options: Any) -> Any:
+    return _loss_and_gradient[backend](views, labels, *options)
 
 
 def _loss_backward(
-    grad: Tensor, z1: Tensor, z2: Tensor, g1: Tensor, g2: Tensor, *_: Any
-) -> tuple[Tensor, Tensor]:
-    # A GPU scales both in one launch, but on the CPU new tensors cost up to a quarter of the step.
-    if not (g1.is_cpu and g1.dtype == z1.dtype and may_overwrite(g1, grad)):
-        return _scale_gradients(grad, g1, g2, z1.dtype)
-    unweighted = bool((grad == 1).all()) if grad.dim() else grad.item() == 1
-    if unweighted:
-        return g1, g2
-    factors = grad[..., None, None]
-    return g1.mul_(factors), g2.mul_(factors)
+    grads: Tensors, saved: Tensors, views: Tensors, labels: Tensor | None, backend: str, *_: Any
+) -> Tensors:
+    (grad,), (gradient,), dtype = grads, saved, views[0].dtype
+    # A GPU cannot skip the scaling, but on the CPU a new tensor costs up to a quarter of the step.
+    if not (gradient.is_cpu and gradient.dtype == dtype and may_overwrite(gradient, grad)):
+        gradient = _scaled_gradient[backend.partition(" ")[0]](grad, gradient, dtype)
+    elif not (bool((grad == 1).all()) if grad.dim() else grad.item() == 1):
+        gradient.mul_(grad[..., None, None, None])
+    return gradient.unbind(-3)
+
+
+def _plain_loss(views: Tensors, labels: Tensor | None, backend: str, *options: Any) -> Any:
+    if backend == "torch ranks":
+        raise NotImplementedError("with gather_distributed, FisherLoss has only a first derivative")
+    reg, margin, number, normalize, average, _ = options
+    options = reg, margin, OBJECTIVES[number], normalize, average
+    return (reference.grouped_loss(views, labels, *options),)
 
 
 _loss = differentiable(
-    "fisher_loss",
-    torch.ops.fcl._fisher_loss.default,
-    _loss_backward,
-    save_outputs=slice(1, 3),
-    first_output_only=True,
-)
-_spectrum = differentiable(
-    "fisher_spectrum",
-    torch.ops.fcl._fisher_spectrum.default,
-    torch.ops.fcl._fisher_spectrum_backward.default,
+    "fisher_loss", _loss_forward, _loss_backward, _plain_loss, save_outputs=slice(1, 2)
 )
 
 
-@public_operator(
+@composite_operator(
+    "_grouped_loss(Tensor[] views, Tensor? labels, float reg, float margin, str objective, "
+    "bool normalize, bool average, bool across_ranks) -> Tensor"
+)
+def grouped_loss(
+    views: Sequence[Tensor],
+    labels: Tensor | None,
+    reg: float,
+    margin: float,
+    objective: str,
+    normalize: bool,
+    average: bool,
+    across_ranks: bool,
+) -> Tensor:
+    views = arguments.checked_views(views, labels, least_rows=0 if across_ranks else 2)
+    arguments.check_reg(reg)
+    arguments.check_objective(objective, margin)
+    arguments.warn_of_one_column(views[0], normalize)
+    needs_eigh = objective in arguments.EIGEN_OBJECTIVES
+    backend = "torch ranks" if across_ranks else choose(views, labels, needs_eigh)
+    backend = "torch eigh" if needs_eigh and backend == "torch" else backend
+    number, wanted = OBJECTIVES.index(objective), may_need_gradient(views)
+    options = backend, reg, margin, number, normalize, average, wanted
+    return _loss(options, labels if labels is None else labels.long(), *views)
+
+
+@composite_operator(
     f"fisher_loss(Tensor z1, Tensor z2, float reg={REG}, float margin={MARGIN}, "
     f"str objective='{OBJECTIVE}', bool normalize={NORMALIZE}, bool average=True) -> Tensor"
 )
@@ -64,58 +98,46 @@ def fisher_loss(
     normalize: bool = NORMALIZE,
     average: bool = True,
 ) -> Tensor:
-    z1, z2 = checked_views(z1, z2)
-    check_reg(reg)
-    check_objective(objective, margin)
-    if not has_kernels(z1):
-        return reference.fisher_loss(z1, z2, reg, margin, objective, normalize, average)
-    number = OBJECTIVES.index(objective)
-    return _loss(z1, z2, reg, margin, number, normalize, average, may_need_gradient(z1, z2))
+    return grouped_loss((z1, z2), None, reg, margin, objective, normalize, average, False)
 
 
-@public_operator(
+@private_operator("spectrum")
+def _values(views: Tensors, reg: float, normalize: bool) -> Tensor:
+    *batch, n, d = views[0].shape
+    return views[0].new_empty((*batch, torch.sym_min(n - 1, d)), dtype=compute_type(views[0]))
+
+
+@private_operator("spectrum_backward")
+def _values_backward(grad: Tensor, views: Tensors, reg: float, normalize: bool) -> Tensor:
+    return gradient_like(views, views[0].dtype)
+
+
+def _spectrum_forward(views: Tensors, _: None, backend: str, *options: Any) -> tuple[Tensor]:
+    return (_values[backend](views, *options),)
+
+
+def _spectrum_backward(
+    grads: Tensors, saved: Tensors, views: Tensors, _: None, backend: str, *options: Any
+) -> Tensors:
+    return _values_backward[backend](*grads, views, *options).unbind(-3)
+
+
+def _plain_spectrum(views: Tensors, _: None, backend: str, *options: Any) -> tuple[Tensor]:
+    return (reference.fisher_spectrum(views[0], views[1], *options),)
+
+
+_spectrum = differentiable(
+    "fisher_spectrum", _spectrum_forward, _spectrum_backward, _plain_spectrum
+)
+
+
+@composite_operator(
     f"fisher_spectrum(Tensor z1, Tensor z2, float reg={REG}, bool normalize={NORMALIZE}) -> Tensor"
 )
 def fisher_spectrum(
     z1: Tensor, z2: Tensor, reg: float = REG, normalize: bool = NORMALIZE
 ) -> Tensor:
-    z1, z2 = checked_views(z1, z2)
-    check_reg(reg)
-    return (_spectrum if has_kernels(z1) else reference.fisher_spectrum)(z1, z2, reg, normalize)
-
-
-@private_operator("_fisher_loss")
-def _loss_shapes(
-    z1: Tensor,
-    z2: Tensor,
-    reg: float,
-    margin: float,
-    objective: int,
-    normalize: bool,
-    average: bool,
-    with_gradient: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
-    *batch, n, d = z1.shape
-    loss = z1.new_empty(batch, dtype=compute_type(z1))
-    shape = (*batch, n if with_gradient else 0, d)
-    return loss, loss.new_empty(shape), loss.new_empty(shape)
-
-
-@private_operator("_fisher_loss_backward")
-def _loss_backward_shapes(
-    grad: Tensor, g1: Tensor, g2: Tensor, dtype: torch.dtype
-) -> tuple[Tensor, Tensor]:
-    return g1.new_empty(g1.shape, dtype=dtype), g2.new_empty(g2.shape, dtype=dtype)
-
-
-@private_operator("_fisher_spectrum")
-def _spectrum_shapes(z1: Tensor, z2: Tensor, reg: float, normalize: bool) -> Tensor:
-    *batch, n, d = z1.shape
-    return z1.new_empty((*batch, torch.sym_min(n - 1, d)), dtype=compute_type(z1))
-
-
-@private_operator("_fisher_spectrum_backward")
-def _spectrum_backward_shapes(
-    grad: Tensor, z1: Tensor, z2: Tensor, reg: float, normalize: bool
-) -> tuple[Tensor, Tensor]:
-    return z1.new_empty(z1.shape), z2.new_empty(z2.shape)
+    views = arguments.checked_views((z1, z2))
+    arguments.check_reg(reg)
+    arguments.warn_of_one_column(z1, normalize)
+    return _spectrum((choose(views, needs_eigh=True), reg, normalize), None, *views)

@@ -1,5 +1,6 @@
 """Chooses and opens the native libraries."""
 
+import ctypes
 import os
 from functools import cache
 from importlib import import_module
@@ -7,7 +8,6 @@ from pathlib import Path
 from types import ModuleType
 
 import torch
-from torch import Tensor
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _CUDA_LIBRARY = _PACKAGE / "lib" / "libfcl_cuda.so"
@@ -37,27 +37,57 @@ def _isa() -> str:
 
 
 @cache
-def _has_cuda() -> bool:
-    # The CUDA library links to libtorch_cuda, which a CPU-only torch lacks.
-    return torch.version.cuda is not None and _CUDA_LIBRARY.exists()
+def _cuda_library() -> ctypes.CDLL | str:
+    """The opened library, or why there is none."""
+    # It links to libtorch_cuda, which other builds of torch lack.
+    if torch.version.cuda is None:
+        return "its kernels are for NVIDIA's GPUs, and this torch is not"
+    if not _CUDA_LIBRARY.exists():
+        return "it was built without its CUDA kernels (put nvcc on the PATH and install it again)"
+    try:
+        torch.ops.load_library(str(_CUDA_LIBRARY))
+    except OSError as error:
+        return f"its CUDA kernels do not load ({error.__cause__ or error})"
+    return ctypes.CDLL(str(_CUDA_LIBRARY))
 
 
 def load() -> None:
     torch.ops.load_library(str(_cpu_library(_isa())))
-    if _has_cuda():
-        torch.ops.load_library(str(_CUDA_LIBRARY))
+    _cuda_library()
 
 
-def has_kernels(tensor: Tensor) -> bool:
-    """Whether the tensor's device is one that fcl-ext writes kernels for."""
-    if tensor.is_cuda and not _has_cuda():
-        raise RuntimeError(
-            f"fcl-ext was built without CUDA, but got a tensor on {tensor.device}. "
-            "Put nvcc on the PATH and install it again."
-        )
-    return tensor.is_cpu or tensor.is_cuda or tensor.is_meta
+class Reach(ctypes.Structure):
+    """fcl::cuda::Reach in csrc/cuda/operators.h: the kernels' limits on one card."""
+
+    _fields_ = tuple((name, ctypes.c_int) for name in ("any", "float32", "float64", "labels"))
+
+
+def probe(kernels: ctypes.CDLL) -> Reach | str:
+    """Asks the kernels' own CUDA runtime, which may need a newer driver or card than torch's."""
+    reach = Reach()
+    kernels.fcl_probe.restype = ctypes.c_char_p
+    error = kernels.fcl_probe(ctypes.byref(reach))
+    if error is None:
+        return reach
+    cause = error.decode().removeprefix("fcl-ext: ")
+    return f"its CUDA kernels cannot run on this card and driver ({cause})"
+
+
+@cache
+def kernel_reach(device: torch.device) -> Reach | str | None:
+    """The native kernels' limits on a device; None without any; or why they cannot serve it."""
+    if device.type in ("cpu", "meta"):
+        return None
+    if device.type != "cuda":
+        return f"it has no kernels for {device.type} devices"
+    if isinstance(kernels := _cuda_library(), str):
+        return kernels
+    # Fake tensors can name a GPU that is not there.
+    with torch.cuda.device(device if torch.cuda.is_available() else -1):
+        return probe(kernels)
 
 
 def build_info() -> dict[str, str | bool]:
     """The instruction set in use, whether the CUDA kernels are loaded, and the compiler."""
-    return {"isa": _isa(), "cuda": _has_cuda(), "compiler": _build().compiler}
+    has_cuda = not isinstance(_cuda_library(), str)
+    return {"isa": _isa(), "cuda": has_cuda, "compiler": _build().compiler}

@@ -1,46 +1,58 @@
 """``fcl::scatter`` and ``fcl::class_scatter``."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from fcl_ext import reference
 from fcl_ext._arguments import check_labelled, checked_views, compute_type
-from fcl_ext.ops.autograd import differentiable
-from fcl_ext.ops.library import has_kernels
-from fcl_ext.ops.registration import private_operator, public_operator
+from fcl_ext.ops.autograd import Tensors, differentiable
+from fcl_ext.ops.backend import choose
+from fcl_ext.ops.fisher import gradient_like
+from fcl_ext.ops.registration import composite_operator, private_operator
 
 
-def _both(within: Tensor | None, between: Tensor | None) -> list[Tensor]:
-    used = between if within is None else within
-    assert used is not None
-    return [torch.zeros_like(used) if grad is None else grad for grad in (within, between)]
+@private_operator("scatter_matrices", labels_at=1)
+def _matrices(views: Tensors, labels: Tensor | None, num_classes: int) -> tuple[Tensor, Tensor]:
+    *batch, _, d = views[0].shape
+    within = views[0].new_empty((*batch, d, d), dtype=compute_type(views[0]))
+    return within, torch.empty_like(within)
 
 
-def _scatter_backward(
-    within: Tensor | None, between: Tensor | None, z1: Tensor, z2: Tensor
-) -> tuple[Tensor, Tensor]:
-    return torch.ops.fcl._scatter_backward(*_both(within, between), z1, z2)
+@private_operator("scatter_matrices_backward", labels_at=3)
+def _matrices_backward(within: Tensor, between: Tensor, views: Tensors, *_: Any) -> Tensor:
+    return gradient_like(views, views[0].dtype)
 
 
-def _class_scatter_backward(
-    within: Tensor | None, between: Tensor | None, z: Tensor, labels: Tensor, num_classes: int
-) -> tuple[Tensor]:
-    return (torch.ops.fcl._class_scatter_backward(*_both(within, between), z, labels, num_classes),)
+def _forward(views: Tensors, labels: Tensor | None, backend: str, num_classes: int) -> Any:
+    return _matrices[backend](views, labels, num_classes)
 
 
-_scatter = differentiable("scatter", torch.ops.fcl._scatter.default, _scatter_backward)
-_class_scatter = differentiable(
-    "class_scatter", torch.ops.fcl._class_scatter.default, _class_scatter_backward
-)
+def _backward(
+    grads: Any, _: Tensors, views: Tensors, labels: Tensor | None, backend: str, num_classes: int
+) -> Tensors:
+    used = grads[1] if grads[0] is None else grads[0]
+    both = [torch.zeros_like(used) if grad is None else grad for grad in grads]
+    return _matrices_backward[backend](*both, views, labels, num_classes).unbind(-3)
 
 
-@public_operator("scatter(Tensor z1, Tensor z2) -> (Tensor within, Tensor between)")
+def _plain(views: Tensors, labels: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
+    return (
+        reference.scatter(*views) if labels is None else reference.class_scatter(views[0], labels)
+    )
+
+
+_scatter = differentiable("scatter", _forward, _backward, _plain, results=2)
+
+
+@composite_operator("scatter(Tensor z1, Tensor z2) -> (Tensor within, Tensor between)")
 def scatter(z1: Tensor, z2: Tensor) -> tuple[Tensor, Tensor]:
-    z1, z2 = checked_views(z1, z2)
-    return (_scatter if has_kernels(z1) else reference.scatter)(z1, z2)
+    views = checked_views((z1, z2))
+    return _scatter((choose(views, only_scatter=True), -1), None, *views)
 
 
-@public_operator(
+@composite_operator(
     "class_scatter(Tensor z, Tensor labels, int? num_classes=None) "
     "-> (Tensor within, Tensor between)"
 )
@@ -48,35 +60,5 @@ def class_scatter(
     z: Tensor, labels: Tensor, num_classes: int | None = None
 ) -> tuple[Tensor, Tensor]:
     check_labelled(z, labels, num_classes)
-    if not has_kernels(z):
-        return reference.class_scatter(z, labels, num_classes)
-    return _class_scatter(z, labels.long(), -1 if num_classes is None else num_classes)
-
-
-def _two_squares(z: Tensor) -> tuple[Tensor, Tensor]:
-    within = z.new_empty((*z.shape[:-2], z.shape[-1], z.shape[-1]), dtype=compute_type(z))
-    return within, torch.empty_like(within)
-
-
-@private_operator("_scatter")
-def _scatter_shapes(z1: Tensor, z2: Tensor) -> tuple[Tensor, Tensor]:
-    return _two_squares(z1)
-
-
-@private_operator("_scatter_backward")
-def _scatter_backward_shapes(
-    grad_within: Tensor, grad_between: Tensor, z1: Tensor, z2: Tensor
-) -> tuple[Tensor, Tensor]:
-    return z1.new_empty(z1.shape), z2.new_empty(z2.shape)
-
-
-@private_operator("_class_scatter", shared=1)
-def _class_scatter_shapes(z: Tensor, labels: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
-    return _two_squares(z)
-
-
-@private_operator("_class_scatter_backward", shared=3)
-def _class_scatter_backward_shapes(
-    grad_within: Tensor, grad_between: Tensor, z: Tensor, labels: Tensor, num_classes: int
-) -> Tensor:
-    return z.new_empty(z.shape)
+    options = choose([z], labels, only_scatter=True), -1 if num_classes is None else num_classes
+    return _scatter(options, labels.long(), z)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from fcl_ext._precision import full_precision
 from fcl_ext.shortcuts._filter import Filter, check_batch
-from fcl_ext.shortcuts._frequencies import full_precision
 
 # Red, green and blue correlate by 0.6 or more in photographs, and unrelated channels by about 0.
 _RELATED = 0.3
@@ -25,7 +25,7 @@ def channel_groups(images: Tensor) -> list[list[int]]:
     images = images.float()
     # Less each pixel's own mean, or a layout that all images share would relate their channels.
     values = (images - images.mean(0)).transpose(0, 1).flatten(1)
-    with full_precision(images):
+    with full_precision(images.device):
         products = (values @ values.T).cpu().double()
     variances = products.diagonal()
     floor = _CONSTANT * max(variances.max().item(), _CONSTANT * images.square().sum().item())

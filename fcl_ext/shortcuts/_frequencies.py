@@ -5,14 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from fcl_ext._precision import full_precision
+
 MOST_WAVES = 4
 # An analysis needs several pairs of views for each statistic, or chance passes for invariance.
 PAIRS_PER_STATISTIC = 4
-
-
-def full_precision(inputs: Tensor) -> torch.autocast:
-    """A half type's rounding would leave enough of a shortcut for a network to read."""
-    return torch.autocast(inputs.device.type, enabled=False)
 
 
 def affordable_waves(shape: torch.Size | list[int], pairs: int) -> int:
@@ -34,7 +31,7 @@ def low_frequencies(inputs: Tensor, waves: int) -> Tensor:
     """
     pixels = _pixels(inputs)
     _, height, width, _ = pixels.shape
-    with full_precision(inputs):
+    with full_precision(inputs.device):
         rows = cosines(height, waves, inputs) @ pixels.flatten(2)
         amounts = cosines(width, waves, inputs) @ rows.unflatten(2, pixels.shape[2:])
     return amounts.permute(0, 3, 1, 2) / (height * width)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from fcl_ext._precision import full_precision
 from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 from fcl_ext.shortcuts._frequencies import (
     MOST_WAVES,
     add_frequencies,
     affordable_waves,
-    full_precision,
     low_frequencies,
 )
 
@@ -81,13 +81,13 @@ class InvariantFilter(Filter):
                 f"this InvariantFilter was fitted on {self.directions.shape[1]} channels, "
                 f"but got inputs of shape {list(inputs.shape)}"
             )
-        with full_precision(inputs):
+        with full_precision(inputs.device):
             statistics = low_frequencies(inputs.to(self.ratios.dtype), self.directions.shape[-1])
             return statistics.flatten(1) @ self.directions.flatten(1).T
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not len(self.ratios):
             return inputs
-        with full_precision(inputs):
+        with full_precision(inputs.device):
             amounts = torch.tensordot(-self.coordinates(inputs), self.directions, 1)
             return add_frequencies(inputs.to(amounts.dtype), amounts).to(inputs.dtype)

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from fcl_ext._precision import full_precision
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
-from fcl_ext.shortcuts._frequencies import cosines, full_precision, low_frequencies
+from fcl_ext.shortcuts._frequencies import cosines, low_frequencies
 
 _STAMP_WAVES = 32
 _IMAGES_PER_STATISTIC = 3
@@ -73,7 +74,7 @@ class StampFilter(Filter):
                 f"this StampFilter needs images of at least {waves} pixels a side, "
                 f"but got {list(images.shape)}"
             )
-        with full_precision(images):
+        with full_precision(images.device):
             down, across = (cosines(side, waves, self.patterns) for side in sides)
             detectors = (down.T @ self.detectors @ across).flatten(1) / sides.numel()
             patterns = (down.T @ self.patterns @ across).flatten(1)

@@ -48,13 +48,13 @@ def expected():
     torch.set_num_threads(before)
 
 
-def test_python_threads(expected):
+def test_python_threads(native_cpu, expected):
     with ThreadPoolExecutor(4) as threads:
         assert_identical(list(threads.map(solve, JOBS * 2)), expected * 2)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch forbids autograd in such a fork")
-def test_forked_loader_workers():
+def test_forked_loader_workers(native_cpu):
     # In a new process, since after any test's fake tensors torch forbids it as it does with a GPU.
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, __file__], env=env, capture_output=True, text=True)

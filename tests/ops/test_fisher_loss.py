@@ -130,7 +130,7 @@ def test_an_empty_batch(device):
 @pytest.mark.large
 @pytest.mark.parametrize("objective", ["margin", "logdet"])
 @pytest.mark.parametrize("shape", [(1024, 128), (128, 2048), (7, 64, 32), (420, 400)], ids=str)
-def test_the_bits_do_not_depend_on_the_threads(shape, objective):
+def test_the_bits_do_not_depend_on_the_threads(native_cpu, shape, objective):
     views = random_views(*shape, dtype=torch.float32)
     threads, results = torch.get_num_threads(), []
     try:

@@ -42,25 +42,27 @@ def test_opcheck(device, name, dtype):
     assert set(results.values()) == {"SUCCESS"}
 
 
-def test_opcheck_of_the_private_operators(device):
-    z1, z2 = random_views(2, 8, 3, dtype=torch.bfloat16, device=device)
+@pytest.mark.parametrize("prefix", ["", "_torch"])
+def test_opcheck_of_the_private_operators(device, prefix):
+    z1, z2 = views = list(random_views(2, 8, 3, dtype=torch.bfloat16, device=device))
     square, labels = z1.float().mT @ z1.float(), torch.arange(8, device=device) % 3
-    vector, full = square[:, 0], z1.float()
+    vector, eigh = square[:, 0], "_eigh" if prefix else ""
     calls = [
-        ("_fisher_loss", z1, z2, 0.1, 1.0, 0, True, True, True),
-        ("_fisher_loss", z1, z2, 0.1, 1.0, 3, True, True, False),
-        ("_fisher_loss_backward", vector[:, 0], full, full, torch.bfloat16),
-        ("_fisher_spectrum", z1.mT, z2.mT, 0.1, True),
-        ("_fisher_spectrum_backward", vector, z1, z2, 0.1, True),
-        ("_scatter", z1, z2),
-        ("_scatter_backward", square, square, z1, z2),
-        ("_class_scatter", z1, labels, -1),
-        ("_class_scatter_backward", square, square, z1, labels, 3),
-        ("_generalized_eigh", square.half(), square.half(), 0.1),
+        (f"_loss_and_gradient{eigh}", views, None, 0.1, 1.0, 0, True, True, True),
+        ("_loss_and_gradient", [z1.mT, z2.mT, z1.mT], None, 0.1, 1.0, 3, True, True, True),
+        ("_loss_and_gradient", [z1], labels, 0.1, 1.0, 3, True, True, False),
+        ("_scaled_gradient", vector[:, 0], torch.stack(views).float(), torch.bfloat16),
+        (f"_spectrum{eigh}", [z1.mT, z2.mT], 0.1, True),
+        (f"_spectrum_backward{eigh}", vector, views, 0.1, True),
+        ("_scatter_matrices", views, None, -1),
+        ("_scatter_matrices_backward", square, square, views, None, -1),
+        ("_scatter_matrices", [z1], labels, -1),
+        ("_scatter_matrices_backward", square, square, [z1], labels, 3),
+        (f"_generalized_eigh{eigh}", square.half(), square.half(), 0.1),
         ("_generalized_eigh_backward", vector, square.mT, vector, square.mT),
     ]
     for name, *arguments in calls:
-        operator = getattr(torch.ops.fcl, name).default
+        operator = getattr(torch.ops.fcl, prefix + name).default
         results = torch.library.opcheck(
             operator, arguments, test_utils=("test_schema", "test_faketensor")
         )
@@ -175,12 +177,12 @@ def test_reverse_mode_transforms(device, name):
 
 def dual_numbers(function, z):
     with forward_ad.dual_level():
-        return function(forward_ad.make_dual(z, z))
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(z, z.cos()))).tangent
 
 
 def double_backward(function, z):
     (gradient,) = torch.autograd.grad(function(z.requires_grad_()), z, create_graph=True)
-    gradient.square().sum().backward()
+    return torch.autograd.grad(gradient.square().sum(), z)[0]
 
 
 @every_operator
@@ -189,16 +191,34 @@ def double_backward(function, z):
     [
         dual_numbers,
         double_backward,
-        lambda function, z: torch.func.jvp(function, (z,), (z,)),
+        lambda function, z: torch.func.jvp(function, (z,), (z.cos(),))[1],
         lambda function, z: torch.func.hessian(function)(z),
-        lambda function, z: torch.func.grad(lambda z: torch.func.grad(function)(z).sum())(z),
+        lambda function, z: torch.func.jacrev(torch.func.jacrev(function))(z),
+        lambda function, z: torch.func.grad(lambda z: torch.func.grad(function)(z).norm())(z),
     ],
-    ids=["dual numbers", "double backward", "jvp", "hessian", "grad of grad"],
+    ids=["dual numbers", "double backward", "jvp", "hessian", "jacrev twice", "grad of grad"],
 )
-def test_other_derivatives_raise(device, name, differentiate):
-    function = scalar_function(name)
-    with pytest.raises(NotImplementedError, match=f"fcl_ext.reference.{name} does"):
-        differentiate(lambda z: function(*z), random_views(8, 3, device=device))
+def test_other_derivatives(device, name, differentiate):
+    found, expected = (
+        differentiate(lambda z, f=function: f(*z), random_views(8, 3, device=device))
+        for function in (scalar_function(name), scalar_function(name, reference))
+    )
+    assert_near(found, expected, 1e-9)
+
+
+@every_operator
+def test_an_exported_program_gives_gradients_or_says_why_not(device, name):
+    class Model(torch.nn.Module):
+        def forward(self, z1, z2):
+            return scalar_function(name)(z1, z2)
+
+    views = random_views(8, 3, device=device)
+    expected, program = value_and_gradient(Model(), views), torch.export.export(Model(), (*views,))
+    assert_near(value_and_gradient(program.module(), views), expected, 1e-12)
+    decomposed = program.run_decompositions().module()
+    assert_near(decomposed(*views), expected[0], 1e-12)
+    with pytest.raises(RuntimeError, match="before run_decompositions"):
+        value_and_gradient(decomposed, views)
 
 
 @every_operator

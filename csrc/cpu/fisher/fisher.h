@@ -1,38 +1,51 @@
-// The Fisher loss and spectrum of one pair of views, each n x d.
-// All return false where S_W + reg I does not factor even in float64.
+// The Fisher loss, spectrum and scatter matrices of one problem.
+//
+// A gradient holds those of all views, one below another, and is empty where none is wanted.
+// Functions return false where S_W + reg I does not factor even in float64.
 #pragma once
 
+#include "cpu/fisher/classes.h"
 #include "cpu/view.h"
+#include "objective.h"
 
 namespace fcl::cpu {
 
-enum class Objective { kMargin, kTrace, kPillai, kLogdet };
+// Views of the same n samples, each n x d. Without classes, each sample is a class.
+template <class T>
+struct Embeddings {
+  Inputs<T> views;
+  const Classes* classes;
+
+  Index samples() const { return views[0].rows; }
+  Index width() const { return views[0].cols; }
+  Index class_count() const { return classes ? classes->count() : samples(); }
+  // How many eigenvalues are not zero by construction.
+  Index rank() const { return class_count() <= width() ? class_count() - 1 : width(); }
+};
 
 struct Pencil {
   double reg;
   bool normalize;
 };
 
-struct Criterion {
-  Objective objective;
-  double margin;
-  bool average;
-};
-
-// g1 and g2 are empty where no gradient is wanted.
 template <class T>
-bool fisher_loss(Input<T> z1, Input<T> z2, Pencil pencil, Criterion criterion, T& loss, View<T> g1,
-                 View<T> g2);
+bool fisher_loss(Embeddings<T> z, Pencil pencil, Criterion criterion, T& loss, View<T> gradient);
 
 // target = factor * gradient, which is all that the loss's backward has left to do.
 template <class T>
 void scale_gradient(T factor, Input<T> gradient, View<T> target);
 
 template <class T>
-bool fisher_spectrum(Input<T> z1, Input<T> z2, Pencil pencil, T* values);
+bool fisher_spectrum(Embeddings<T> z, Pencil pencil, T* values);
 
 template <class T>
-bool fisher_spectrum_backward(const T* grad, Input<T> z1, Input<T> z2, Pencil pencil, View<T> g1,
-                              View<T> g2);
+bool fisher_spectrum_backward(const T* grad, Embeddings<T> z, Pencil pencil, View<T> gradient);
+
+template <class T>
+void scatter(Embeddings<T> z, View<T> within, View<T> between);
+
+template <class T>
+void scatter_backward(Input<T> grad_within, Input<T> grad_between, Embeddings<T> z,
+                      View<T> gradient);
 
 }  // namespace fcl::cpu

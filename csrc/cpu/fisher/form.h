@@ -1,24 +1,26 @@
-// The two ways to pose S_B u = v (S_W + reg I) u: with d x d matrices, or with n x n ones.
+// The two ways to pose S_B u = v (S_W + reg I) u: with d x d matrices, or with one of B's rows
+// each.
 #pragma once
 
 #include <optional>
 
 #include "cpu/cholesky.h"
-#include "cpu/fisher/fisher.h"
 #include "cpu/fisher/scatter_factors.h"
 #include "cpu/symmetric_eigen.h"
 
 namespace fcl::cpu {
 
-// Both classes offer the same steps. A step that gives nothing could not be trusted in T.
+// Both classes offer these steps, and know nothing of objectives. A step that gives nothing could
+// not be trusted in T.
 //
-//   smooth_sum(objective, weight, gradients): the sum of phi(v) for an objective other than the
-//       margin, from Cholesky factors alone, and the gradients of weight times that sum.
-//   reduce(): a symmetric matrix whose largest eigenvalues are the Fisher spectrum.
-//   backward(pairs, slopes, gradients): after reduce(), the gradients of the sum of slope * v over
-//       some of that matrix's eigenpairs.
-//   backward_of_rest(reduced, pairs, weight, gradients): likewise, of weight times the sum of all
-//       eigenvalues but these.
+//   reduce(): a symmetric matrix K whose largest eigenvalues are the Fisher spectrum.
+//
+// After it, one of these writes the gradients of W and B:
+//
+//   backward(reduced, slope, weight): of a function whose derivative in K, weight * slope,
+//       commutes with K.
+//   backward(pairs, slopes): of the sum of slope * v over some of K's eigenpairs.
+//   backward_of_rest(reduced, pairs, weight): of weight times the sum of all eigenvalues but these.
 
 // The matrix is positive semidefinite, so its diagonal shows any overflow or NaN.
 template <class T>
@@ -28,67 +30,80 @@ std::optional<Matrix<T>> if_finite(Matrix<T> reduced) {
 }
 
 template <class T>
-class FeatureForm {
+struct Form {
+  Form(const ScatterFactors<T>& factors, double reg)
+      : w(factors.within()), b(factors.between()), reg(reg), gradients(factors.gradients()) {}
+
+  Input<T> w, b;
+  double reg;
+  Gradients<T> gradients;
+};
+
+template <class T>
+class FeatureForm : public Form<T> {
  public:
   FeatureForm(const ScatterFactors<T>& factors, double reg)
-      : w_(factors.within()), b_(factors.between()), reg_(reg) {}
+      : Form<T>(factors, reg), within_(gram<T>(w)) {}
 
-  std::optional<double> smooth_sum(Objective objective, double weight,
-                                   Gradients<T> gradients) const;
+  const Matrix<T>& within() const { return within_; }
+  Matrix<T> between() const { return gram<T>(b); }
+  // For a function with derivative weight * p in S_B and -weight * q in S_W.
+  void backward_of_pencil(Input<T> p, Input<T> q, double weight) const;
+
   std::optional<Matrix<T>> reduce();
-  void backward(const Eigenpairs<T>& pairs, const T* slopes, Gradients<T> gradients) const;
-  void backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight,
-                        Gradients<T> gradients) const;
+  void backward(Input<T> reduced, Input<T> slope, double weight) const;
+  void backward(const Eigenpairs<T>& pairs, const T* slopes) const;
+  void backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight) const;
+
+  using Form<T>::w, Form<T>::b, Form<T>::reg, Form<T>::gradients;
 
  private:
-  // For a function with gradient p in S_B and -q in S_W.
-  void backward(Input<T> p, Input<T> q, double weight, Gradients<T> gradients) const;
-
-  Input<T> w_, b_;
-  double reg_;
-  std::optional<InverseFactor<T>> within_;
+  Matrix<T> within_;
+  std::optional<InverseFactor<T>> factor_;
 };
 
-// Needs reg > 0. It takes O(n^2 d) time and O(n d) memory.
+// K = B (S_W + reg I)^-1 B^T. Where W has fewer rows than columns no d x d matrix is formed, and
+// reg must be above 0.
 template <class T>
-class RowSpanForm {
+class RowSpanForm : public Form<T> {
  public:
   RowSpanForm(const ScatterFactors<T>& factors, double reg)
-      : w_(factors.within()), b_(factors.between()), reg_(reg) {}
+      : Form<T>(factors, reg), factors_(factors) {}
 
-  std::optional<double> smooth_sum(Objective objective, double weight, Gradients<T> gradients);
+  // In place of reduce(), where K's trace is all that is needed.
+  std::optional<double> reduce_to_trace();
+  void backward_of_trace(double weight) const;
+
   std::optional<Matrix<T>> reduce();
-  void backward(const Eigenpairs<T>& pairs, const T* slopes, Gradients<T> gradients) const;
-  void backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight,
-                        Gradients<T> gradients) const;
+  void backward(Input<T> reduced, Input<T> slope, double weight) const;
+  void backward(const Eigenpairs<T>& pairs, const T* slopes) const;
+  void backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight) const;
+
+  using Form<T>::w, Form<T>::b, Form<T>::reg, Form<T>::gradients;
 
  private:
-  bool regress();
-  // For a function whose gradient in B is weight * left * right.
-  void backward(Input<T> left, Input<T> right, double weight, Gradients<T> gradients) const;
-  // The same, where left is the identity and right the residual.
-  void backward_of_trace(double weight, Gradients<T> gradients) const;
+  bool wide() const { return w.cols > w.rows; }
+  double scale() const { return wide() ? 1 / reg : 1; }
+  bool solve();
+  // For a function whose gradient in B is 2 * weight * scale() * left * right.
+  void backward_of_product(Input<T> left, Input<T> right, double weight) const;
+  // Sets W's gradient to factor * W * directions^T * right.
+  void pull_within(Input<T> directions, Input<T> right, double factor) const;
 
-  Input<T> w_, b_;
-  double reg_;
-  // The ridge regression of B's rows on W's: B = coefficients^T W + residual.
-  Matrix<T> coefficients_, residual_;
+  const ScatterFactors<T>& factors_;
+  // B (S_W + reg I)^-1 / scale(), and a matrix whose Gram matrix is K or, if wide(), a part of it.
+  Matrix<T> solved_, root_;
 };
-
-template <class T>
-Index rank_of(View<T> z) {
-  return std::min(z.rows - 1, z.cols);
-}
 
 // Runs `solve` on the cheaper form of the problem, and carries its gradients back to the views.
 template <class T, class Solve>
-bool with_form(Input<T> z1, Input<T> z2, Pencil pencil, Gradients<T> gradients,
-               const Solve& solve) {
-  if (pencil.reg == 0 && z1.cols > z1.rows) return false;
-  const ScatterFactors<T> factors(z1, z2, pencil.normalize);
-  const bool solved = 2 * z1.cols > 3 * z1.rows ? solve(RowSpanForm<T>(factors, pencil.reg))
-                                                : solve(FeatureForm<T>(factors, pencil.reg));
-  if (solved && gradients.wanted()) factors.backward(gradients);
+bool with_form(Embeddings<T> z, Pencil pencil, View<T> gradient, const Solve& solve) {
+  const ScatterFactors<T> factors(z, pencil.normalize, gradient);
+  if (pencil.reg == 0 && z.width() > factors.within().rows) return false;
+  const bool solved = 2 * z.width() > 3 * z.class_count()
+                          ? solve(RowSpanForm<T>(factors, pencil.reg))
+                          : solve(FeatureForm<T>(factors, pencil.reg));
+  if (solved && gradient.rows > 0) factors.backward();
   return solved;
 }
 

@@ -1,92 +1,107 @@
-// The reduced matrix is K = B (S_W + reg I)^-1 B^T. Woodbury's identity writes it as a difference,
-// which cancels when the embeddings have low rank. With the ridge regression B = E^T W + R it is
-// the sum R R^T / reg + E^T E instead, in which an error in E counts only to second order.
-// For a gradient F in K, B's is 2 F R / reg and W's is -E times that.
+// With Y = B (S_W + reg I)^-1 and a derivative F in K, B's gradient is 2 F Y and W's is -W Y^T
+// times that.
+//
+// For a wide W, Woodbury's identity writes K as a difference, which cancels when the embeddings
+// have low rank. With the ridge regression B = E^T W + R it is the sum R R^T / reg + E^T E instead,
+// in which an error in E counts only to second order. Then Y = R / reg and W Y^T = E.
 #include "cpu/fisher/form.h"
 
 namespace fcl::cpu {
+namespace {
 
 template <class T>
-bool RowSpanForm<T>::regress() {
-  const auto factors = factor(gram<T>(w_.transposed()), reg_);
+double sum_of_squares(const Matrix<T>& matrix) {
+  double sum = 0;
+  for (Index i = 0; i < matrix.rows; ++i) sum += dot(matrix.row(i), matrix.row(i), matrix.cols);
+  return sum;
+}
+
+}  // namespace
+
+template <class T>
+bool RowSpanForm<T>::solve() {
+  const auto factors = factor(wide() ? factors_.within_row_products() : gram<T>(w), reg);
   if (!factors) return false;
-  coefficients_ = factors->solve_transposed(factors->solve(product<T>(w_, b_.transposed())));
-  residual_ = copy_of<T>(b_);
-  gemm<T>(residual_, coefficients_.transposed(), w_, Product{}.times(-1).added());
+  if (wide()) {
+    // Beyond this the square of E's error shows in K.
+    if (std::is_same_v<T, float> && factors->inflation > 1e3) return false;
+    root_ = factors->solve_transposed(factors->solve(product<T>(w, b.transposed())));
+    solved_ = copy_of<T>(b);
+    gemm<T>(solved_, root_.transposed(), w, Product{}.times(-1).added());
+  } else {
+    root_ = factors->solve(b.transposed());
+    if (!gradients.wanted()) return true;
+    solved_ = product<T>(root_.transposed(), factors->lower, Product{}.right(Shape::kLower));
+  }
   return true;
 }
 
 template <class T>
 std::optional<Matrix<T>> RowSpanForm<T>::reduce() {
-  if (!regress()) return std::nullopt;
-  Matrix<T> reduced = gram<T>(coefficients_);
-  symmetric_gemm<T>(reduced, residual_, residual_.transposed(), Product{}.times(1 / reg_).added());
+  if (!solve()) return std::nullopt;
+  Matrix<T> reduced = gram<T>(root_);
+  if (wide()) {
+    symmetric_gemm<T>(reduced, solved_, solved_.transposed(), Product{}.times(scale()).added());
+  }
   return if_finite(std::move(reduced));
 }
 
 template <class T>
-std::optional<double> RowSpanForm<T>::smooth_sum(Objective objective, double weight,
-                                                 Gradients<T> gradients) {
-  weight *= 2 / reg_;
-  if (objective == Objective::kTrace) {
-    if (!regress()) return std::nullopt;
-    double sum = 0;
-    for (Index i = 0; i < residual_.rows; ++i) {
-      sum += dot(residual_.row(i), residual_.row(i), residual_.cols) / reg_;
-    }
-    for (Index i = 0; i < coefficients_.rows; ++i) {
-      sum += dot(coefficients_.row(i), coefficients_.row(i), coefficients_.cols);
-    }
-    if (gradients.wanted()) backward_of_trace(weight, gradients);
-    return sum;
-  }
-
-  auto reduced = reduce();
-  const auto factors = reduced ? factor(std::move(*reduced), 1) : std::nullopt;
-  if (!factors) return std::nullopt;
-  const Matrix<T> inverse = factors->inverse();
-  if (objective == Objective::kLogdet) {
-    if (gradients.wanted()) backward(inverse, residual_, weight, gradients);
-    return factors->log_determinant();
-  }
-  // Squaring the inverse squares the growth of its errors.
-  if (std::is_same_v<T, float> && factors->inflation > 100) return std::nullopt;
-  if (gradients.wanted()) backward(gram<T>(inverse), residual_, weight, gradients);
-  return inverse.rows - trace<T>(inverse);
+std::optional<double> RowSpanForm<T>::reduce_to_trace() {
+  if (!solve()) return std::nullopt;
+  return sum_of_squares(root_) + (wide() ? sum_of_squares(solved_) * scale() : 0);
 }
 
 template <class T>
-void RowSpanForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes,
-                              Gradients<T> gradients) const {
+void RowSpanForm<T>::backward(Input<T>, Input<T> slope, double weight) const {
+  backward_of_product(slope, solved_, weight);
+}
+
+template <class T>
+void RowSpanForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes) const {
   const Matrix<T> left = scaled_columns<T>(pairs.vectors, slopes);
   const Input<T> right = pairs.vectors.transposed();
   if (3 * left.cols < 2 * left.rows) {
-    backward(left, product<T>(right, residual_), 2 / reg_, gradients);
+    backward_of_product(left, product<T>(right, solved_), 1);
   } else {
-    backward(symmetric_product<T>(left, right), residual_, 2 / reg_, gradients);
+    backward_of_product(symmetric_product<T>(left, right), solved_, 1);
   }
 }
 
 template <class T>
-void RowSpanForm<T>::backward_of_rest(Matrix<T>, const Eigenpairs<T>& pairs, double weight,
-                                      Gradients<T> gradients) const {
-  if (pairs.vectors.cols == 0) return backward_of_trace(2 * weight / reg_, gradients);
+void RowSpanForm<T>::backward_of_rest(Matrix<T>, const Eigenpairs<T>& pairs, double weight) const {
+  if (pairs.vectors.cols == 0) return backward_of_trace(weight);
   Matrix<T> projector = gram<T>(pairs.vectors.transposed(), Product{}.times(-1));
   for (Index i = 0; i < projector.rows; ++i) projector(i, i) += 1;
-  backward(projector, residual_, 2 * weight / reg_, gradients);
+  backward_of_product(projector, solved_, weight);
 }
 
 template <class T>
-void RowSpanForm<T>::backward_of_trace(double weight, Gradients<T> gradients) const {
-  gemm<T>(gradients.of_within(), coefficients_, residual_, Product{}.times(-weight));
-  scale_gradient<T>(static_cast<T>(weight), residual_, gradients.of_between());
+void RowSpanForm<T>::backward_of_trace(double weight) const {
+  const double factor = 2 * weight * scale();
+  scale_gradient<T>(static_cast<T>(factor), solved_, gradients.between);
+  if (!wide()) return pull_within(solved_, solved_, -factor);
+  gemm<T>(gradients.within, root_, solved_, Product{}.times(-factor));
 }
 
 template <class T>
-void RowSpanForm<T>::backward(Input<T> left, Input<T> right, double weight,
-                              Gradients<T> gradients) const {
-  gemm<T>(gradients.of_between(), left, right, Product{}.times(weight));
-  gemm<T>(gradients.of_within(), product<T>(coefficients_, left), right, Product{}.times(-weight));
+void RowSpanForm<T>::backward_of_product(Input<T> left, Input<T> right, double weight) const {
+  const double factor = 2 * weight * scale();
+  gemm<T>(gradients.between, left, right, Product{}.times(factor));
+  if (!wide()) return pull_within(product<T>(left.transposed(), solved_), right, -factor);
+  gemm<T>(gradients.within, product<T>(root_, left), right, Product{}.times(-factor));
+}
+
+template <class T>
+void RowSpanForm<T>::pull_within(Input<T> directions, Input<T> right, double factor) const {
+  const Product how = Product{}.times(factor);
+  // Two thin products, unless one square one is about as cheap.
+  if (3 * round_up(directions.rows, 16) < w.cols) {
+    gemm<T>(gradients.within, product<T>(w, directions.transposed()), right, how);
+  } else {
+    multiply_rows<T>(gradients.within, w, symmetric_product<T>(directions.transposed(), right),
+                     how);
+  }
 }
 
 template class RowSpanForm<float>;

@@ -1,180 +1,286 @@
 #include "cpu/fisher/scatter_factors.h"
 
+#include "cpu/fisher/unit_rows.h"
+#include "cpu/gemm.h"
+
 namespace fcl::cpu {
 namespace {
 
-// Sums run over blocks of a fixed size, so that they do not depend on the number of threads.
-constexpr Index kBlockRows = 32;
-
 // A pass is bound by memory: an element takes as long as this many multiply-adds.
-constexpr double kPassCost = 12;
+constexpr double kPassCost = 6;
 
-template <class Body>
-void for_row_blocks(Index rows, Index cols, const Body& body) {
-  parallel_for(ceil_div(rows, kBlockRows), kPassCost * rows * cols, [&](Index begin, Index end) {
-    for (Index block = begin; block < end; ++block) {
-      body(block, block * kBlockRows, std::min(rows, (block + 1) * kBlockRows));
-    }
-  });
-}
+// Beyond this the pool keeps no block, and faulting in a second copy of the rows would dominate.
+constexpr double kMostBytesCopied = 16 << 20;
 
-// Adds every row to the first.
+// Cuts samples into runs of whole vectors. Their number follows from the shapes alone, so that sums
+// do not depend on the threads.
+struct Slices {
+  Slices(Index samples, Index least_samples) : samples(samples) {
+    while (count < 64 && samples >= 2 * count * least_samples) count *= 2;
+  }
+
+  // Calls body(slice, begin, end).
+  template <class Body>
+  void for_each(double elements, const Body& body) const {
+    const auto edge = [&](Index s) { return std::min(samples, round_up(samples * s / count, 16)); };
+    parallel_for(count, kPassCost * elements, [&](Index first, Index last) {
+      for (Index s = first; s < last; ++s) body(s, edge(s), edge(s + 1));
+    });
+  }
+
+  Index samples, count = 1;
+};
+
+// Adds each later block of `rows` rows to the first.
 template <class T>
-T* total(Matrix<T>& sums) {
-  for (Index span = 1; span < sums.rows; span *= 2) {
-    for (Index i = 0; i + span < sums.rows; i += 2 * span) {
-      add_scaled(sums.row(i), T{1}, sums.row(i + span), sums.cols);
-    }
-  }
-  return sums.row(0);
-}
-
-// Zero for a row of zeros, which then stays zero and gets no gradient.
-template <class T>
-T inverse_norm_of_any_scale(const T* row, Index size) {
-  T peak = 0, squares = 0;
-  for (Index j = 0; j < size; ++j) peak = std::max(peak, std::abs(row[j]));
-  if (peak == 0) return 0;
-  for (Index j = 0; j < size; ++j) squares += (row[j] / peak) * (row[j] / peak);
-  return 1 / std::sqrt(squares) / peak;
-}
-
-// Of at most a block of rows. Roots and divisions have a loop of their own, which vectorises.
-template <class T>
-void find_inverse_norms(T* inverses, Input<T> rows) {
-  using Limits = std::numeric_limits<T>;
-  T squares[kBlockRows];
-  for (Index i = 0; i < rows.rows; ++i) squares[i] = dot(rows.row(i), rows.row(i), rows.cols);
-  for (Index i = 0; i < rows.rows; ++i) inverses[i] = 1 / std::sqrt(squares[i]);
-  for (Index i = 0; i < rows.rows; ++i) {
-    if (squares[i] > Limits::min() / kEpsilon<T> && squares[i] <= Limits::max()) continue;
-    inverses[i] = inverse_norm_of_any_scale(rows.row(i), rows.cols);
-  }
-}
-
-// Calls step(j, get, put) over a row without padding: on vectors, and then on single entries.
-template <class T, class Step>
-inline void along_row(Index size, const Step& step) {
-  Index j = 0;
-  for (; j + kLanes<T> <= size; j += kLanes<T>) {
-    step(j, [](const T* at) { return load(at); }, [](T* at, Vec<T> value) { store(at, value); });
-  }
-  for (; j < size; ++j) {
-    step(j, [](const T* at) { return Vec<T>{*at}; }, [](T* at, Vec<T> value) { *at = value[0]; });
-  }
+View<T> total(View<T> sums, Index rows) {
+  const auto block = [&](Index top) { return sums.block(top, 0, rows, sums.cols); };
+  for (Index top = rows; top < sums.rows; top += rows) add_scaled<T>(block(0), 1, block(top));
+  return block(0);
 }
 
 // Rows centred on mean + share (last - mean) have, without the last, the scatter of all of them
-// about their mean: it is the reflection that takes the vector of ones to the last axis.
-template <class T>
-T last_row_share(Index n) {
-  return static_cast<T>(1 / (1 + std::sqrt(n)));
+// about their mean: it is the reflection that takes their weights to the last axis.
+double last_share(double all_weights, double last_weight) {
+  return 1 / (1 + std::sqrt(all_weights / last_weight));
+}
+
+// Loops over one or two views are unrolled.
+template <class Body>
+void with_view_count(Index count, const Body& body) {
+  if (count == 1) return body(std::integral_constant<Index, 1>{});
+  count == 2 ? body(std::integral_constant<Index, 2>{}) : body(count);
 }
 
 }  // namespace
 
 template <class T>
-ScatterFactors<T>::ScatterFactors(Input<T> z1, Input<T> z2, bool normalize)
-    : z1_(z1),
-      z2_(z2),
-      normalize_(normalize),
-      within_(z1.rows, z1.cols),
-      between_(z1.rows, z1.cols),
-      inverse_norms_(2, z1.rows) {
-  constexpr int L = kLanes<T>;
-  const Index n = z1.rows, d = z1.cols;
-  const T weight = static_cast<T>(1 / std::sqrt(2.0 * n));
-  const auto find_scales = [&](T* scales, Input<T> rows) {
-    normalize ? find_inverse_norms(scales, rows) : void(std::fill_n(scales, rows.rows, T{1}));
-  };
+View<T> ScatterFactors<T>::within_of(View<T> rows) const {
+  return rows.block(0, 0, rows.rows - (z_.classes ? 0 : z_.samples()), rows.cols);
+}
 
-  // Measuring from the first row keeps a large mean from swallowing the spread.
-  Matrix<T> origins(2, d), sums(ceil_div(n, kBlockRows), d);
-  for (int view = 0; view < 2; ++view) {
-    const Input<T> first_row = (view ? z2 : z1).block(0, 0, 1, d);
-    T factor;
-    find_scales(&factor, first_row);
-    scaled_copy(origins.row(view), factor, first_row.data, d);
+template <class T>
+View<T> ScatterFactors<T>::between_of(View<T> rows, View<T> class_rows) const {
+  const Index top = z_.classes ? 0 : rows.rows - z_.samples();
+  return (z_.classes ? class_rows : rows).block(top, 0, z_.class_count() - 1, rows.cols);
+}
+
+template <class T>
+Gradients<T> ScatterFactors<T>::gradients() const {
+  if (gradient_.rows == 0) return {};
+  return {within_of(gradient_), between_of(gradient_, class_gradient_)};
+}
+
+template <class T>
+Matrix<T> ScatterFactors<T>::within_row_products() const {
+  Matrix<T> products = gram<T>(within().transposed());
+  if (!z_.classes) return products;
+  const Index n = z_.samples();
+  const View<T> of_means = products.block(products.rows - n, products.rows - n, n, n);
+  std::vector<T> terms(group_count());
+  for (Index i = 0; i < n; ++i) {
+    terms[group_of(i)] += static_cast<T>(of_means(i, i) / std::pow(class_size(group_of(i)), 2));
   }
-  for_row_blocks(n, d, [&](Index block, Index begin, Index end) {
-    find_scales(&inverse_norms_(0, begin), z1.block(begin, 0, end - begin, d));
-    find_scales(&inverse_norms_(1, begin), z2.block(begin, 0, end - begin, d));
-    T* sum = sums.row(block);
-    std::fill_n(sum, d, T{0});
-    const T *origin1 = origins.row(0), *origin2 = origins.row(1);
-    for (Index i = begin; i < end; ++i) {
-      T *w = within_.row(i), *b = between_.row(i);
-      const T *row1 = z1.row(i), *row2 = z2.row(i);
-      const T scale1 = inverse_norms_(0, i), scale2 = inverse_norms_(1, i);
-      // A loop of their own keeps the products from fusing with the subtraction below, after which
-      // equal rows would no longer cancel exactly.
-      along_row<T>(d, [&](Index j, auto get, auto put) {
-        put(w + j, get(row1 + j) * scale1);
-        put(b + j, get(row2 + j) * scale2);
-      });
-      for (Index j = 0; j < d; j += L) {
-        const Vec<T> x = load(w + j), y = load(b + j);
-        const Vec<T> both = (x - load(origin1 + j)) + (y - load(origin2 + j));
-        store(w + j, (x - y) * weight);
-        store(b + j, both);
-        store(sum + j, load(sum + j) + both);
-      }
+  for (Index i = 0; i < n; ++i) {
+    const Index own = group_of(i);
+    for (Index j = 0; j < n; ++j) of_means(i, j) += group_of(j) == own ? terms[own] : 0;
+  }
+  return products;
+}
+
+template <class T>
+double ScatterFactors<T>::last_class_share() const {
+  return last_share(z_.samples(), class_size(z_.class_count() - 1));
+}
+
+// What turns the sum of a sample's views into a row of a factor.
+template <class T>
+double ScatterFactors<T>::mean_weight() const {
+  return std::sqrt(2.0 / z_.samples()) / z_.views.count;
+}
+
+template <class T>
+ScatterFactors<T>::ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradient)
+    : z_(z),
+      normalize_(normalize),
+      gradient_(gradient),
+      inverse_norms_(z.views.count, z.samples()) {
+  const Index n = z.samples(), d = z.width(), all_rows = z.views.count * n, groups = group_count();
+  const double elements = static_cast<double>(all_rows) * d;
+  const bool in_gradient =
+      gradient.rows > 0 && elements * sizeof(T) > kMostBytesCopied && d % kLanes<T> == 0;
+  if (!in_gradient) storage_ = Matrix<T>(all_rows, d);
+  rows_ = in_gradient ? gradient : storage_;
+  if (z.classes) class_rows_ = Matrix<T>(groups, d);
+  if (z.classes && gradient.rows > 0) class_gradient_ = Matrix<T>(groups, d);
+
+  // Measuring from one row keeps a large mean from swallowing the spread.
+  Matrix<T> origin(1, d);
+  T scales[kLanes<T>] = {1};
+  if (normalize) find_inverse_norms<T>(scales, z.views[0].block(0, 0, 1, d));
+  scaled_copy(origin.data, scales[0], z.views[0].data, d);
+
+  const Slices slices(n, std::max<Index>(32, 8 * groups));
+  Matrix<double> sums(slices.count * groups, origin.padded_cols());
+  slices.for_each(elements, [&](Index slice, Index begin, Index end) {
+    const View<double> own = sums.block(slice * groups, 0, groups, sums.cols);
+    fill(own, 0);
+    for (Index i = begin; i < end; i += kLanes<T>) {
+      reflect(i, std::min(end, i + kLanes<T>), origin.data, own);
     }
   });
 
-  T* centre = total(sums);
-  const T share = last_row_share<T>(n);
-  scale(centre, (1 - share) / n, d);
-  add_scaled(centre, share, between_.row(n - 1), d);
-  for_row_blocks(n - 1, d, [&](Index, Index begin, Index end) {
+  const Matrix<T> centres = find_centres(total<double>(sums, groups));
+  const T weight = static_cast<T>(mean_weight());
+  Slices(n, 32).for_each(elements, [&](Index, Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      T* b = between_.row(i);
-      for (Index j = 0; j < d; j += L) store(b + j, (load(b + j) - load(centre + j)) * weight);
+      T* mean = rows_.row(all_rows - n + i);
+      const T* centre = centres.row(group_of(i));
+      for (Index j = 0; j < d; j += kLanes<T>) {
+        store(mean + j, (load(mean + j) - load(centre + j)) * weight);
+      }
     }
   });
 }
 
+// For at most kLanes samples, writes the contrasts and, in the place of each mean, the sum of the
+// views less the origin. Adds that to the row of `sums` for the sample's group.
 template <class T>
-void ScatterFactors<T>::backward(Gradients<T> gradients) const {
-  const Index n = z1_.rows, d = z1_.cols;
-  const T weight = static_cast<T>(1 / std::sqrt(2.0 * n)), share = last_row_share<T>(n);
-  Matrix<T> sums(ceil_div(n - 1, kBlockRows), d);
-  for_row_blocks(n - 1, d, [&](Index block, Index begin, Index end) {
-    std::fill_n(sums.row(block), d, T{0});
-    T* sum = sums.row(block);
+void ScatterFactors<T>::reflect(Index begin, Index end, const T* origin, View<double> sums) {
+  const Index n = z_.samples(), d = z_.width(), step = n * rows_.row_stride;
+  // A loop of their own keeps the products from fusing with the subtractions below, after which
+  // equal rows would no longer cancel exactly.
+  for (Index v = 0; v < z_.views.count; ++v) {
+    const Input<T> view = z_.views[v];
+    T* scales = inverse_norms_.row(v);
+    if (normalize_) find_inverse_norms<T>(scales + begin, view.block(begin, 0, end - begin, d));
     for (Index i = begin; i < end; ++i) {
-      const T* row = gradients.second.row(i);
-      along_row<T>(d,
-                   [&](Index j, auto get, auto put) { put(sum + j, get(sum + j) + get(row + j)); });
+      T* unit = rows_.row(v * n + i);
+      const T *row = view.row(i), scale = normalize_ ? scales[i] : 1;
+      along_row<T>(d, [&](Index j, auto get, auto put) { put(unit + j, get(row + j) * scale); });
+    }
+  }
+  with_view_count(z_.views.count, [&](auto count) {
+    const Index views = count;
+    const T weight = static_cast<T>(std::sqrt(2.0 / (views * n)));
+    const T centring = static_cast<T>((1 - last_share(views, 1)) / views);
+    for (Index i = begin; i < end; ++i) {
+      T *first = rows_.row(i), *mean = first + (views - 1) * step;
+      double* sum = sums.row(group_of(i));
+      for (Index j = 0; j < d; j += kLanes<T>) {
+        const Vec<T> last = load(mean + j);
+        Vec<T> apart{};
+        for (Index v = 0; v < views - 1; ++v) apart += load(first + v * step + j) - last;
+        for (Index v = 0; v < views - 1; ++v) {
+          T* at = first + v * step + j;
+          store(at, ((load(at) - last) - apart * centring) * weight);
+        }
+        const Vec<T> together = apart + (last - load(origin + j)) * T(views);
+        store(mean + j, together);
+        add_widened<T>(sum + j, together);
+      }
     }
   });
-  T* mean_part = total(sums);
-  scaled_copy(gradients.second.row(n - 1), -share, mean_part, d);
-  scale(mean_part, (1 - share) / n, d);
+}
 
-  for_row_blocks(n, d, [&](Index, Index begin, Index end) {
+// What to take from the samples' sums in each group. With labels this also writes B.
+template <class T>
+Matrix<T> ScatterFactors<T>::find_centres(View<double> sums) {
+  const Index n = z_.samples(), d = z_.width(), groups = sums.rows;
+  Matrix<T> centres(groups, d);
+  const Scratch<double> centre(d);
+  std::fill_n(centre.data(), d, 0.0);
+  for (Index g = 0; g < groups; ++g) add_scaled(centre.data(), 1.0, sums.row(g), d);
+  const double share = last_class_share();
+  const auto centre_on = [&](const auto* last) {
+    for (Index j = 0; j < d; ++j) centre[j] = centre[j] / n + share * (last[j] - centre[j] / n);
+  };
+  if (!z_.classes) {
+    centre_on(rows_.row(rows_.rows - 1));
+    std::copy_n(centre.data(), d, centres.data);
+    return centres;
+  }
+  for (Index g = 0; g < groups; ++g) {
+    const double size = class_size(g);
+    for (Index j = 0; j < d; ++j) centres.row(g)[j] = static_cast<T>(sums.row(g)[j] /= size);
+  }
+  centre_on(sums.row(groups - 1));
+  for (Index g = 0; g < groups; ++g) {
+    const double weight = mean_weight() * std::sqrt(class_size(g));
+    T* row = class_rows_.row(g);
+    for (Index j = 0; j < d; ++j) row[j] = static_cast<T>(weight * (sums.row(g)[j] - centre[j]));
+  }
+  return centres;
+}
+
+// What B's gradient adds to that of each mean in a group. A class's mean gets none from W, since
+// the deviations from it sum to zero.
+template <class T>
+Matrix<T> ScatterFactors<T>::find_pulls() const {
+  const Index d = z_.width(), last = z_.class_count() - 1;
+  const View<T> between = gradients().between;
+  const Slices slices(last, 32);
+  Matrix<T> sums(slices.count, d), pulls(group_count(), d);
+  slices.for_each(1.0 * last * d, [&](Index slice, Index begin, Index end) {
+    T* sum = sums.row(slice);
+    std::fill_n(sum, d, T{0});
+    for (Index c = begin; c < end; ++c) {
+      T* row = between.row(c);
+      const T root = z_.classes ? static_cast<T>(std::sqrt(class_size(c))) : 1;
+      along_row<T>(d, [&](Index j, auto get, auto put) {
+        put(sum + j, get(sum + j) + root * get(row + j));
+      });
+    }
+  });
+  const T* sum = total<T>(sums, 1).data;
+  const double share = last_class_share();
+  // The last class has no row in B, but there is room for one.
+  scaled_copy(between.row(last), static_cast<T>(-share / std::sqrt(class_size(last))), sum, d);
+  for (Index g = 0; g < pulls.rows; ++g) {
+    scaled_copy(pulls.row(g), static_cast<T>((share - 1) / z_.samples()), sum, d);
+    if (!z_.classes) break;
+    add_scaled(pulls.row(g), static_cast<T>(1 / std::sqrt(class_size(g))), between.row(g), d);
+  }
+  return pulls;
+}
+
+template <class T>
+void ScatterFactors<T>::reflect_back(Index begin, Index end, Input<T> pulls) const {
+  const Index n = z_.samples(), d = z_.width(), step = n * gradient_.row_stride;
+  with_view_count(z_.views.count, [&](auto count) {
+    const Index views = count;
+    const T weight = static_cast<T>(std::sqrt(2.0 / (views * n)));
+    const T centring = static_cast<T>((1 - last_share(views, 1)) / views);
+    // The last view's share of the contrasts comes to the same weight as that of the mean.
+    const T of_mean = static_cast<T>(mean_weight());
     for (Index i = begin; i < end; ++i) {
-      T *first = gradients.first.row(i), *second = gradients.second.row(i);
-      const T *row1 = z1_.row(i), *row2 = z2_.row(i);
-      Vec<T> products1{}, products2{};
+      T *first = gradient_.row(i), *last = first + (views - 1) * step;
+      const T* pull = pulls.row(group_of(i));
       along_row<T>(d, [&](Index j, auto get, auto put) {
-        const Vec<T> apart = get(first + j), together = get(second + j) - get(mean_part + j);
-        const Vec<T> x = (together + apart) * weight, y = (together - apart) * weight;
-        products1 += x * get(row1 + j);
-        products2 += y * get(row2 + j);
-        put(first + j, x);
-        put(second + j, y);
+        const Vec<T> together = (get(last + j) + get(pull + j)) * of_mean;
+        Vec<T> apart{};
+        for (Index v = 0; v < views - 1; ++v) apart += get(first + v * step + j);
+        for (Index v = 0; v < views - 1; ++v) {
+          T* at = first + v * step + j;
+          put(at, together + (get(at) - apart * centring) * weight);
+        }
+        put(last + j, together - apart * of_mean);
       });
-      if (!normalize_) continue;
-      // Normalising undoes the gradient's part along the row.
-      const T scale1 = inverse_norms_(0, i), scale2 = inverse_norms_(1, i);
-      const T along1 = sum_lanes(products1) * scale1, along2 = sum_lanes(products2) * scale2;
-      along_row<T>(d, [&](Index j, auto get, auto put) {
-        const Vec<T> x = get(first + j) - along1 * (get(row1 + j) * scale1);
-        const Vec<T> y = get(second + j) - along2 * (get(row2 + j) * scale2);
-        put(first + j, x * scale1);
-        put(second + j, y * scale2);
-      });
+    }
+  });
+  for (Index v = 0; normalize_ && v < z_.views.count; ++v) {
+    normalise_backward<T>(gradient_.block(v * n + begin, 0, end - begin, d),
+                          z_.views[v].block(begin, 0, end - begin, d), &inverse_norms_(v, begin));
+  }
+}
+
+template <class T>
+void ScatterFactors<T>::backward() const {
+  const Matrix<T> pulls = find_pulls();
+  const double elements = static_cast<double>(gradient_.rows) * gradient_.cols;
+  Slices(z_.samples(), 32).for_each(elements, [&](Index, Index begin, Index end) {
+    for (Index i = begin; i < end; i += kLanes<T>) {
+      reflect_back(i, std::min(end, i + kLanes<T>), pulls);
     }
   });
 }

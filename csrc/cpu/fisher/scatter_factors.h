@@ -1,38 +1,63 @@
-// Two views as the factors of their scatter matrices, S_W = W^T W and S_B = B^T B.
+// Embeddings as the factors of their scatter matrices, S_W = W^T W and S_B = B^T B, and the way
+// back. Nothing else knows how many views there are, or whether there are labels.
+//
+// A reflection turns a sample's V rows into V - 1 contrasts, which are rows of W, and their mean.
+// Without labels the centred means are the rows of B. With labels each mean, less that of its
+// class, is one more row of W, and the classes' means give B.
 #pragma once
 
+#include "cpu/fisher/fisher.h"
 #include "cpu/matrix.h"
 
 namespace fcl::cpu {
 
-// Where the gradients go, both n x d, or both empty when none is wanted. They first hold the
-// gradients of W and (in their first n - 1 rows) of B, and then those of the views.
+// Where the gradients of W and B go; both empty when none is wanted. They may be W and B
+// themselves, so writing them is the last step.
 template <class T>
 struct Gradients {
-  View<T> first, second;
+  View<T> within, between;
 
-  bool wanted() const { return first.rows > 0; }
-  View<T> of_within() const { return first; }
-  View<T> of_between() const { return second.block(0, 0, second.rows - 1, second.cols); }
+  bool wanted() const { return within.rows > 0; }
 };
 
 template <class T>
 class ScatterFactors {
  public:
-  ScatterFactors(Input<T> z1, Input<T> z2, bool normalize);
+  ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradient);
 
-  // n x d
-  Input<T> within() const { return within_; }
-  // (n - 1) x d: centring leaves rank n - 1, and a row fewer leaves no null eigenvalue to skip.
-  Input<T> between() const { return between_.block(0, 0, between_.rows - 1, between_.cols); }
+  Input<T> within() const { return within_of(rows_); }
+  // A row fewer than there are classes, which leaves no null eigenvalue to skip.
+  Input<T> between() const { return between_of(rows_, class_rows_); }
+  Gradients<T> gradients() const;
+  // W W^T, plus a term that is zero on W's range. Deviations from a class's mean sum to zero, and
+  // with the ridge alone in that direction a solve would magnify its rounding.
+  Matrix<T> within_row_products() const;
 
-  // Turns the factors' gradients into the views', in place.
-  void backward(Gradients<T> gradients) const;
+  // Turns the factors' gradients into the views'.
+  void backward() const;
 
  private:
-  Input<T> z1_, z2_;
+  View<T> within_of(View<T> rows) const;
+  View<T> between_of(View<T> rows, View<T> class_rows) const;
+  // A group is a class, or without labels all samples.
+  Index group_count() const { return z_.classes ? z_.classes->count() : 1; }
+  Index group_of(Index sample) const { return z_.classes ? z_.classes->of(sample) : 0; }
+  double class_size(Index number) const { return z_.classes ? z_.classes->size(number) : 1; }
+  double last_class_share() const;
+  double mean_weight() const;
+
+  void reflect(Index begin, Index end, const T* origin, View<double> sums);
+  Matrix<T> find_centres(View<double> sums);
+  Matrix<T> find_pulls() const;
+  void reflect_back(Index begin, Index end, Input<T> pulls) const;
+
+  Embeddings<T> z_;
   bool normalize_;
-  Matrix<T> within_, between_;
+  // Each holds V blocks of n rows: the contrasts, and then the means.
+  View<T> gradient_, rows_;
+  Matrix<T> storage_;
+  // With labels, B and its gradient.
+  Matrix<T> class_rows_, class_gradient_;
   // A row for each view.
   Matrix<T> inverse_norms_;
 };

@@ -13,17 +13,18 @@ constexpr int kMaxHeight = 32;
 // panels and the last square together, so they overlap. The other squares go to global memory.
 struct Layout {
   int order;
-  int size;      // The order, padded.
-  int stride;    // An odd number of quads, so that the rows of a column start in different banks.
-  int threads;   // A power of two, and at least `size`.
-  int height;    // Rows in a panel: a power of two.
-  int panels;    // How many of them.
-  int resident;  // Squares in shared memory.
+  int size;     // The order, padded.
+  int stride;   // An odd number of quads, so that the rows of a column start in different banks.
+  int threads;  // A power of two, and at least `size`.
+  int height;   // Rows in a panel: a power of two.
+  int panels;   // How many of them.
+  int squares;
+  int resident;  // Those in shared memory.
 
   static constexpr int kNamedVectors = 6;
 
   FCL_HOST_DEVICE int square() const { return size * stride; }
-  FCL_HOST_DEVICE int spilled() const { return (kSquares - resident) * square(); }
+  FCL_HOST_DEVICE int spilled() const { return (squares - resident) * square(); }
   FCL_HOST_DEVICE int scratch() const {
     return most(most(4 * threads + 3 * stride, 6 * stride), 2 * kMaxHeight);
   }
@@ -55,6 +56,7 @@ struct Layout {
     layout.threads = kWarp;
     while (layout.threads < least(4 * layout.size, kMaxThreads)) layout.threads *= 2;
     layout.panels = panels;
+    layout.squares = squares;
     for (layout.resident = squares; layout.resident >= 0; --layout.resident) {
       const int lowest = layout.resident > 0 ? 8 : 4;
       for (layout.height = kMaxHeight; layout.height >= lowest; layout.height /= 2) {

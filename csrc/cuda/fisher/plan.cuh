@@ -13,26 +13,25 @@ namespace fcl::cuda {
 template <typename T>
 struct Plan {
   FisherTask task;
+  Source<T> source;
   Layout layout;
   Split split;
+  bool needs_eigenvalues;
   int64_t first_problem;
-  T* records;   // One for each problem from the first on or, in a retry, for each block.
-  int* failed;  // One for each problem.
+  T* records;  // One for each problem from the first on.
+  // One for each problem, or null. The first pass writes `failed`; a retry reads it as `only`.
+  int* failed;
+  const int* only;
 
-  FCL_HOST_DEVICE bool wide() const { return task.sizes.columns > task.sizes.rows; }
-  FCL_HOST_DEVICE bool with_gradient() const { return task.g1 != nullptr; }
-  FCL_HOST_DEVICE bool needs_eigenvalues() const {
-    return task.objective == Objective::kMargin || task.objective == Objective::kSpectrum;
-  }
-  // Whether the solver makes a second pass over the embeddings.
-  FCL_HOST_DEVICE bool whitens() const { return wide() || needs_eigenvalues(); }
+  FCL_HOST_DEVICE bool wide() const { return source.sizes.columns > source.sizes.rows; }
+  FCL_HOST_DEVICE bool with_gradient() const { return task.gradient != nullptr; }
+  // Whether there is a second pass over the embeddings, which reduces the problem to one matrix.
+  FCL_HOST_DEVICE bool whitens() const { return wide() || needs_eigenvalues; }
+  // Whether the parts are so many that a stage of its own adds them up.
+  FCL_HOST_DEVICE bool merges() const { return split.count > 4; }
 
-  FCL_DEVICE T ridge() const { return T(task.reg * task.sizes.rows / 2); }
-  FCL_DEVICE TwoViews views() const { return {task.z1, task.z2, task.normalize}; }
-  FCL_DEVICE Output output(void* data) const { return result_for(task.z1, data); }
-  // Centring leaves rows - 1 directions. Any further eigenvalue is zero, and does not count.
-  FCL_DEVICE int rank() const { return least<int64_t>(task.sizes.rows - 1, layout.order); }
-  FCL_DEVICE T weight(int count) const { return task.average ? -1 / T(count) : T(-1); }
+  FCL_DEVICE T ridge() const { return T(task.reg * source.sizes.rows / 2); }
+  FCL_DEVICE Output output(void* data) const { return result_for(source.z1, data); }
 
   FCL_HOST_DEVICE int64_t record_elements() const {
     return int64_t{3 + split.count} * layout.square() + 3 * layout.stride +
@@ -54,15 +53,16 @@ struct Record {
   }
 
   FCL_DEVICE int* arrivals() const { return reinterpret_cast<int*>(vector(0)); }
-  // For wide inputs, what each row of a view is divided by.
-  FCL_DEVICE T* divisors(int view) const { return vector(1 + view); }
+  FCL_DEVICE T* pivots(int block) const { return vector(1 + block); }
   FCL_DEVICE Slopes<T> slopes() const { return {square(0), square(1)}; }
   // What whitens a panel: the inverse factor for tall inputs, the coefficients E for wide ones.
   FCL_DEVICE Matrix<T> basis() const { return square(2); }
   FCL_DEVICE Matrix<T> whitened(int part) const { return square(3 + part); }
-  FCL_DEVICE Moments<T> moments() const {
-    return {square(3 + plan.split.count).data, plan.split, plan.layout};
+  FCL_DEVICE Moments<T> moments(bool merged) const {
+    return {square(3 + plan.split.count).data, plan.split, plan.layout, merged};
   }
+  FCL_DEVICE Moments<T> parts() const { return moments(false); }
+  FCL_DEVICE Moments<T> totals() const { return moments(plan.merges()); }
 };
 
 }  // namespace fcl::cuda

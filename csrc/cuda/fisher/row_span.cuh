@@ -8,82 +8,81 @@
 
 namespace fcl::cuda {
 
-// Calls body(view, row) with one warp, for the share of both views' rows that this part has.
-template <typename Body>
-FCL_DEVICE void for_each_view_row(int rows, int part, int parts, Body body) {
-  for (int at = part * warps() + warp(); at < 2 * rows; at += parts * warps()) {
-    body(at / rows, at % rows);
+// Takes gradients of the unit rows to those of the rows, in place. A warp takes a row.
+template <typename T>
+FCL_DEVICE void project_gradients(const Plan<T>& plan, int64_t problem, int part) {
+  const Source<T>& source = plan.source;
+  const int64_t rows = source.sizes.rows, columns = source.sizes.columns;
+  const int at = part * warps() + warp(), view = at >= rows, i = at - view * rows;
+  if (at >= source.all_rows()) return;
+  const Output out = plan.output(plan.task.gradient);
+  const int64_t start = (problem * source.all_rows() + at) * columns;
+  const Reader<T> z = source.view(view, problem), gradient({out.data, out.dtype, start, 0, 1}, 1);
+  const T divisor = source.divisor(problem, at);
+  T along = 0;
+  for (int64_t j = lane(); j < columns; j += kWarp) along += gradient(0, j) * (z(i, j) / divisor);
+  along = team_sum(along, kWarp);
+  for (int64_t j = lane(); j < columns; j += kWarp) {
+    write_result(out, start + j, (gradient(0, j) - along * (z(i, j) / divisor)) / divisor);
   }
-  __syncthreads();
+}
+
+// B has a row at the head of each class, weighted by this, and zeros elsewhere.
+template <typename T>
+FCL_DEVICE T head_weight(const Source<T>& source, int row) {
+  return row > 0 && source.head(row) == row ? sqrt(source.class_rows(row)) : T(0);
+}
+
+// Centring on a point this far from the mean towards the first class, and dropping that class,
+// keeps B^T B and leaves B B^T no null directions but coordinates that are exactly zero.
+template <typename T>
+FCL_DEVICE T first_class_share(const Source<T>& source) {
+  return 1 / (1 + sqrt(T(source.sizes.rows) / source.class_rows(0)));
 }
 
 template <typename T>
-FCL_DEVICE void find_divisors(const Record<T>& record, int64_t problem, int part, int parts) {
-  const FisherTask& task = record.plan.task;
-  for_each_view_row(record.plan.layout.order, part, parts, [&](int view, int i) {
-    const Reader<T> z(view == 0 ? task.z1 : task.z2, problem);
-    const T divisor = row_divisor<T>(kWarp, task.sizes.columns, [&](int64_t j) { return z(i, j); });
-    if (lane() == 0) record.divisors(view)[i] = divisor;
-  });
-}
-
-// Takes gradients of the unit rows to those of the rows, in place.
-template <typename T>
-FCL_DEVICE void project_gradients(const Record<T>& record, int64_t problem, int part, int parts) {
-  const FisherTask& task = record.plan.task;
-  const int64_t rows = task.sizes.rows, columns = task.sizes.columns;
-  for_each_view_row(record.plan.layout.order, part, parts, [&](int view, int i) {
-    const Output out = record.plan.output(view == 0 ? task.g1 : task.g2);
-    const Reader<T> z(view == 0 ? task.z1 : task.z2, problem);
-    const Reader<T> gradient({out.data, out.dtype, rows * columns, columns, 1}, problem);
-    const T divisor = record.divisors(view)[i];
-    T along = 0;
-    for (int64_t j = lane(); j < columns; j += kWarp) along += gradient(i, j) * (z(i, j) / divisor);
-    along = team_sum(along, kWarp);
-    for (int64_t j = lane(); j < columns; j += kWarp) {
-      write_result(out, (problem * rows + i) * columns + j,
-                   (gradient(i, j) - along * (z(i, j) / divisor)) / divisor);
-    }
-  });
-}
-
-// Centring on a point this far from the mean towards the last row, and dropping that row, keeps
-// B^T B and leaves B B^T no null direction but the last coordinate, which is exactly zero.
-template <typename T>
-FCL_DEVICE T last_row_share(int rows) {
-  return 1 / (1 + sqrt(T(rows)));
-}
-
-template <typename T>
-FCL_DEVICE void load_columns(const Block<T>& block, const Record<T>& record, int64_t problem,
+FCL_DEVICE void load_columns(const Block<T>& block, const Source<T>& source, int64_t problem,
                              int64_t first, int columns) {
-  const FisherTask& task = record.plan.task;
-  load_panels(block, Reader<T>(task.z1, problem).transposed().from_row(first),
-              Reader<T>(task.z2, problem).transposed().from_row(first), columns);
+  load_panels(block, source.view(0, problem).transposed().from_row(first),
+              source.view(1, problem).transposed().from_row(first), columns);
   const int team = block.row_team(), column = thread() / team;
   const int rows = column < columns ? block.order : 0, leader = lane() - lane() % team;
   T *const w = block.panel(0)[column], *const b = block.panel(1)[column];
   const auto unit = [&](int view, int i) {
     const T entry = (view == 0 ? w : b)[i];
-    return task.normalize ? entry / record.divisors(view)[i] : entry;
+    return source.normalize ? entry / source.divisor(problem, view * block.order + i) : entry;
   };
 
-  // Measured from the last row, which its team's leader reads before any lane overwrites it.
-  const int last = block.order - 1;
-  const bool reads = rows > 0 && lane() == leader;
-  const T origin = __shfl_sync(kWholeWarp, reads ? unit(1, last) : T(0), leader);
-  const T last_entry = __shfl_sync(
-      kWholeWarp, reads ? TwoViews::between(unit(0, last), origin, origin) : T(0), leader);
-  __syncwarp();
-  T sum = 0;
+  // Measured from the first row, which is its team's leader's own.
+  const T origin =
+      __shfl_sync(kWholeWarp, rows > 0 && lane() == leader ? unit(0, 0) : T(0), leader);
+  T sum = 0, first_mean = 0;
   for (int i = thread() % team; i < rows; i += team) {
-    const T x = unit(0, i), y = unit(1, i);
-    w[i] = TwoViews::within(x, y);
-    sum += b[i] = TwoViews::between(x, y, origin);
+    const T x = unit(0, i);
+    const T y = source.paired ? unit(1, i) : source.mean(problem, source.head(i))[first + column];
+    w[i] = source.within(source.paired ? x : x - origin, y);
+    sum += b[i] = source.paired ? source.between(x, y, origin) : y;
+    if (i == 0) first_mean = b[i];
   }
   const T mean = team_sum(sum, team) / T(block.order);
-  const T centre = mean + last_row_share<T>(block.order) * (last_entry - mean);
-  for (int i = thread() % team; i < rows; i += team) b[i] = i == last ? T(0) : b[i] - centre;
+  const T centre =
+      mean + first_class_share(source) * (__shfl_sync(kWholeWarp, first_mean, leader) - mean);
+  for (int i = thread() % team; i < rows; i += team) {
+    b[i] = head_weight(source, i) * (b[i] - centre);
+  }
+  __syncthreads();
+}
+
+// Deviations from a class's mean sum to zero, and with the ridge alone in that direction a solve
+// would magnify its rounding. This adds a term to W W^T that is zero on W's range.
+template <typename T>
+FCL_DEVICE void fill_null_directions(const Block<T>& block, const Source<T>& source, Matrix<T> a) {
+  const int j = thread(), own = j < block.order ? source.head(j) : 0;
+  const T term = a[own][own] / source.class_rows(own);
+  __syncthreads();
+  for (int i = 0; i < block.order && j < block.order; ++i) {
+    if (source.head(i) == own) a[i][j] += term;
+  }
   __syncthreads();
 }
 
@@ -91,12 +90,12 @@ FCL_DEVICE void load_columns(const Block<T>& block, const Record<T>& record, int
 template <typename T>
 FCL_DEVICE void sum_grams(const Block<T>& block, const Record<T>& record, int64_t problem,
                           int part) {
-  const Moments<T> moments = record.moments();
+  const Moments<T> moments = record.parts();
   const Split::Range range = moments.split[part];
   const Matrix<T> w = block.panel(0), b = block.panel(1);
   for_each_panel(range, block.height, [&](int64_t first, int columns) {
     const bool starts = first == range.first;
-    load_columns(block, record, problem, first, columns);
+    load_columns(block, record.plan.source, problem, first, columns);
     for_each_lower_tile(block.size, [&](int i, int j) {
       accumulate(moments.within(part), starts, w, w, columns, i, j);
     });
@@ -111,7 +110,7 @@ FCL_DEVICE void sum_grams(const Block<T>& block, const Record<T>& record, int64_
 template <typename T>
 FCL_DEVICE void load_residual(const Block<T>& block, const Record<T>& record, int64_t problem,
                               int64_t first, int columns, Matrix<T> coefficients) {
-  load_columns(block, record, problem, first, columns);
+  load_columns(block, record.plan.source, problem, first, columns);
   const Matrix<T> w = block.panel(0), b = block.panel(1);
   for_each_tile(padded(columns), block.size, [&](int i, int j) {
     b.store(i, j, b.tile(i, j) + product(w, coefficients, i, j, 0, block.size) * T(-1));
@@ -124,30 +123,32 @@ template <typename T>
 FCL_DEVICE void write_column_gradients(const Block<T>& block, const Record<T>& record,
                                        int64_t problem, Split::Range range) {
   const Plan<T>& plan = record.plan;
+  const Source<T>& source = plan.source;
   const int rows = block.order;
   for_each_panel(range, block.height, [&](int64_t first, int columns) {
     load_residual(block, record, problem, first, columns, record.basis());
     apply_slopes(block, block.panel(1), block.panel(1), record.slopes(), columns);
 
-    // Back through the centring.
+    // Back through the centring, to what each member of a class gets.
     const int team = block.row_team(), column = thread() / team;
     const int length = column < columns ? rows : 0;
     T* const b = block.panel(3)[column];
     T sum = 0;
-    for (int i = thread() % team; i < length - 1; i += team) sum += b[i];
+    for (int i = thread() % team; i < length; i += team) sum += b[i] *= head_weight(source, i);
     sum = team_sum(sum, team);
-    const T share = last_row_share<T>(rows), common = sum * (1 - share) / T(rows);
+    const T share = first_class_share(source), common = sum * (1 - share) / T(rows);
     for (int i = thread() % team; i < length; i += team) {
-      b[i] = (i == rows - 1 ? -share * sum : b[i]) - common;
+      b[i] = (i == 0 ? -share * sum : b[i]) / source.class_rows(source.head(i)) - common;
     }
     __syncthreads();
 
-    for (int at = thread(); at < rows * columns; at += threads()) {
-      const int i = at / columns, j = at % columns;
-      const int64_t place = (problem * rows + i) * plan.task.sizes.columns + first + j;
-      const T within = block.panel(2)[j][i], between = block.panel(3)[j][i];
-      write_result(plan.output(plan.task.g1), place, between + within);
-      write_result(plan.output(plan.task.g2), place, between - within);
+    const int all_rows = source.all_rows();
+    for (int at = thread(); at < all_rows * columns; at += threads()) {
+      const int row = at / columns, j = at % columns, view = row >= rows, i = row - view * rows;
+      write_result(
+          plan.output(plan.task.gradient),
+          (problem * all_rows + row) * source.sizes.columns + first + j,
+          row_gradient(source, view, block.panel(2)[j][i], block.panel(3)[j][source.head(i)]));
     }
     __syncthreads();
   });

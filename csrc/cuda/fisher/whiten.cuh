@@ -9,10 +9,13 @@
 
 namespace fcl::cuda {
 
+// Beyond this, in float32, the square of E's error shows in the reduced matrix.
+constexpr float kMostRegressedCondition = 1e3;
+
 // From the inverse factor X in square 0, leaves in square 1 what multiplies a panel: X^T or E.
 template <typename T>
 FCL_DEVICE void prepare_whitening(const Block<T>& block, const Record<T>& record) {
-  const Moments<T> moments = record.moments();
+  const Moments<T> moments = record.totals();
   const Matrix<T> x = block[0];
   const int size = block.size;
   if (!record.plan.wide()) {
@@ -36,8 +39,8 @@ FCL_DEVICE void sum_whitened(const Block<T>& block, const Record<T>& record, int
     if (plan.wide()) {
       load_residual(block, record, problem, first, rows, block[1]);
     } else {
-      plan.views().load(block, problem, first, rows);
-      separate<TwoViews>(block, rows);
+      plan.source.load(block, problem, first, rows);
+      separate(block, plan.source, rows);
       for_each_tile(padded(rows), block.size, [&](int i, int j) {
         whitened.store(i, j, product(block.panel(1), block[1], i, j, 0, j + 4));
       });
@@ -50,33 +53,36 @@ FCL_DEVICE void sum_whitened(const Block<T>& block, const Record<T>& record, int
   });
 }
 
-// Every part factors the same matrix for itself, which takes no longer than waiting for one of them
-// to, and spares a launch. Returns true in the one block that goes on, with the symmetric matrix in
-// square 0 and the basis in the record.
+// Writes this part's share of the symmetric matrix, or NaN, and from part 0 the basis. Every part
+// factors S_W for itself, which takes no longer than waiting for one of them to, and spares a
+// launch.
 template <typename T>
-FCL_DEVICE bool whiten(const Block<T>& block, const Record<T>& record, int64_t problem, int part) {
+FCL_DEVICE void whiten(const Block<T>& block, const Record<T>& record, int64_t problem, int part) {
   const Plan<T>& plan = record.plan;
-  const int size = block.size, parts = plan.split.count;
+  const int size = block.size;
+  const Moments<T> moments = record.totals();
+  if (!plan.wide()) moments.load_mean(block);
+  assign_symmetric(block[0], size, [&](int i, int j) { return moments.total_within(i, j); });
+  if (plan.wide() && !plan.source.paired) fill_null_directions(block, plan.source, block[0]);
+  const bool regresses = plan.wide() && sizeof(T) == sizeof(float);
+  const T limit = regresses ? T(kMostRegressedCondition) : Limits<T>::kCondition;
+  if (!invert_factor(block, block[0], plan.ridge(), limit))
+    return fill(record.whitened(part), size, T(NAN));
+
   prepare_whitening(block, record);
   sum_whitened(block, record, problem, part);
-  if (parts > 1) {
-    for_each_lower_tile(
-        size, [&](int i, int j) { record.whitened(part).store(i, j, block[0].tile(i, j)); });
-    if (!arrives_last(record.arrivals(), parts)) return false;
-  }
-
-  assign_symmetric(block[0], size, [&](int i, int j) {
-    const Matrix<T> first = either(parts > 1, record.whitened(0), block[0]);
-    const Tile<T> sum = sum_of_parts(first, block.square(), parts, i, j);
-    if (!plan.wide()) return sum;
-    return sum * (1 / plan.ridge()) + product(transposed(block[1]), block[1], i, j, 0, size);
+  for_each_lower_tile(size, [&](int i, int j) {
+    Tile<T> sum = block[0].tile(i, j);
+    if (plan.wide()) {
+      sum = sum * (1 / plan.ridge()) +
+            product(transposed(block[1]), block[1], i, j, 0, part == 0 ? size : 0);
+    }
+    record.whitened(part).store(i, j, sum);
   });
-  if (plan.with_gradient()) {
-    assign(record.basis(), size, [&](int i, int j) {
-      return plan.wide() ? block[1].tile(i, j) : transposed(block[1]).tile(i, j);
-    });
-  }
-  return true;
+  if (part > 0 || !plan.with_gradient()) return;
+  assign(record.basis(), size, [&](int i, int j) {
+    return plan.wide() ? block[1].tile(i, j) : transposed(block[1]).tile(i, j);
+  });
 }
 
 }  // namespace fcl::cuda

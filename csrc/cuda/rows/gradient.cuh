@@ -28,60 +28,46 @@ FCL_DEVICE void apply_slopes(const Block<T>& block, Matrix<T> for_within, Matrix
   __syncthreads();
 }
 
+// From entries of W and B times their slopes. The means add no term, since deviations sum to zero.
+template <typename T>
+FCL_DEVICE T row_gradient(const Source<T>& source, int view, T within, T between) {
+  return (between + (view == 0 ? within : -within)) * (source.paired ? T(1) : T(2));
+}
+
 // Needs four panels, and the mean row in the block.
 template <typename T>
-FCL_DEVICE void write_view_gradients(const Block<T>& block, const TwoViews& views, int64_t problem,
-                                     int64_t all_rows, Split::Range range, const Slopes<T>& slopes,
-                                     Output g1, Output g2) {
+FCL_DEVICE void write_row_gradients(const Block<T>& block, const Source<T>& source, int64_t problem,
+                                    Split::Range range, const Slopes<T>& slopes, Output out) {
   for_each_panel(range, block.height, [&](int64_t first, int rows) {
   // The normalisation's own gradient needs the unit rows again, and they are still in cache.
 #pragma unroll 1
-    for (int pass = 0; pass < (views.normalize ? 2 : 1); ++pass) {
-      views.load(block, problem, first, rows);
+    for (int pass = 0; pass < (source.normalize ? 2 : 1); ++pass) {
+      source.load(block, problem, first, rows, pass == 0);
       if (pass == 1) break;
-      separate<TwoViews>(block, rows);
+      separate(block, source, rows);
       apply_slopes(block, block.panel(0), block.panel(1), slopes, rows);
     }
 
     const int team = block.row_team(), i = thread() / team, length = i < rows ? block.order : 0;
-    const int64_t start = (problem * all_rows + first + i) * block.order;
 #pragma unroll 1
-    for (int view = 0; view < 2; ++view) {
-      const Output out{view == 0 ? g1.data : g2.data, g1.dtype};
-      const T sign = view == 0 ? T(1) : T(-1);
+    for (int view = 0; view < source.panel_views(); ++view) {
+      const int64_t row = problem * source.all_rows() + view * source.sizes.rows + first + i;
       const T* const unit = block.panel(view)[i];
       const auto gradient = [&](int j) {
-        return block.panel(3)[i][j] + sign * block.panel(2)[i][j];
+        return row_gradient(source, view, block.panel(2)[i][j], block.panel(3)[i][j]);
       };
       T along = 0;
-      if (views.normalize) {
+      if (source.normalize) {
         for (int j = thread() % team; j < length; j += team) along += gradient(j) * unit[j];
         along = team_sum(along, team);
       }
       for (int j = thread() % team; j < length; j += team) {
         T entry = gradient(j);
-        if (views.normalize) {
+        if (source.normalize) {
           entry = (entry - along * unit[j]) / block.temporary()[view * block.height + i];
         }
-        write(out, start + j, entry);
+        write(out, row * block.order + j, entry);
       }
-    }
-    __syncthreads();
-  });
-}
-
-template <typename T>
-FCL_DEVICE void write_class_gradients(const Block<T>& block, const Classes<T>& classes,
-                                      int64_t problem, int64_t all_rows, Split::Range range,
-                                      const Slopes<T>& slopes, const Output& grad) {
-  for_each_panel(range, block.height, [&](int64_t first, int rows) {
-    classes.load(block, problem, first, rows);
-    separate<Classes<T>>(block, rows);
-    apply_slopes(block, block.panel(0), block.panel(1), slopes, rows);
-    for (int at = thread(); at < rows * block.order; at += threads()) {
-      const int i = at / block.order, j = at % block.order;
-      write(grad, (problem * all_rows + first) * block.order + at,
-            2 * (block.panel(2)[i][j] + block.panel(3)[i][j]));
     }
     __syncthreads();
   });

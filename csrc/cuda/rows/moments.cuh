@@ -17,19 +17,31 @@ FCL_DEVICE Tile<T> sum_of_parts(Matrix<T> part, int64_t step, int parts, int i, 
   return sum;
 }
 
+// Blocks that add up parts take this many rows each, so that many multiprocessors share the
+// reading.
+constexpr int kBand = 16;
+
+template <typename Body>
+FCL_DEVICE void for_each_tile_of_band(int band, int size, bool lower, Body body) {
+  for_each_tile_in<false>(band * kBand, least((band + 1) * kBand, size), size, [&](int i, int j) {
+    if (!lower || j <= i) body(i, j);
+  });
+}
+
 // The parts of one problem, in global memory. Of a symmetric sum only the lower tiles are kept.
 template <typename T>
 struct Moments {
   T* data;
   Split split;
   int size, stride;
+  bool merged;  // Whether the matrices of part 0 are the totals already.
 
   static FCL_HOST_DEVICE int64_t elements(const Layout& layout, const Split& split) {
     return int64_t{split.count} * 2 * (layout.size + 1) * layout.stride;
   }
 
-  FCL_DEVICE Moments(T* data, const Split& split, const Layout& layout)
-      : data(data), split(split), size(layout.size), stride(layout.stride) {}
+  FCL_DEVICE Moments(T* data, const Split& split, const Layout& layout, bool merged = false)
+      : data(data), split(split), size(layout.size), stride(layout.stride), merged(merged) {}
 
   FCL_DEVICE T* origin(int part) const { return data + int64_t{part} * 2 * (size + 1) * stride; }
   FCL_DEVICE T* offset(int part) const { return origin(part) + stride; }
@@ -39,7 +51,7 @@ struct Moments {
 
   // The plain sum over the parts of the matrix that is `first` in part 0.
   FCL_DEVICE Tile<T> total(Matrix<T> first, int i, int j) const {
-    return sum_of_parts(first, origin(1) - origin(0), split.count, i, j);
+    return sum_of_parts(first, origin(1) - origin(0), merged ? 1 : split.count, i, j);
   }
 
   FCL_DEVICE Tile<T> total_within(int i, int j) const { return total(within(0), i, j); }
@@ -65,7 +77,7 @@ struct Moments {
   FCL_DEVICE Tile<T> total_between(const Block<T>& block, int i, int j) const {
     Tile<T> sum{};
 #pragma unroll 1
-    for (int part = 0; part < split.count; ++part) {
+    for (int part = 0; part < (merged ? 0 : split.count); ++part) {
       const auto from_mean = [&](int at) {
         const Quad<T> own_origin = load_quad(origin(part) + at),
                       own_offset = load_quad(offset(part) + at);
@@ -87,8 +99,8 @@ struct Moments {
 // How many of the two scatter matrices to sum beside the mean.
 enum class Sums { kNeither, kWithin, kBoth };
 
-template <typename Source, typename T>
-FCL_DEVICE void sum_moments(const Block<T>& block, const Source& source, int64_t problem,
+template <typename T>
+FCL_DEVICE void sum_moments(const Block<T>& block, const Source<T>& source, int64_t problem,
                             const Moments<T>& moments, int part, Sums sums) {
   const Split::Range range = moments.split[part];
   const Matrix<T> w = block.panel(0), b = block.panel(1);
@@ -105,7 +117,7 @@ FCL_DEVICE void sum_moments(const Block<T>& block, const Source& source, int64_t
       }
       __syncthreads();
     }
-    separate<Source>(block, rows);
+    separate(block, source, rows);
 
     if (column < block.size) {
       T sum = 0;

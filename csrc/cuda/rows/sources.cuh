@@ -1,7 +1,7 @@
 // Turns embeddings into the rows of W and B, a panel at a time.
 //
-// S_W and S_B are 2 / rows times W^T W and B^T B. A source loads two panels, X and Y, and says how
-// an entry of each gives one of W and one of B, taken from some origin.
+// S_W and S_B are 2 / rows times W^T W and B^T B. A pair of views gives half its difference and its
+// mean. Any other row gives its deviation from the mean of its class, and that mean.
 #pragma once
 
 #include "cuda/block/layout.cuh"
@@ -69,13 +69,54 @@ FCL_DEVICE void load_panels(const Block<T>& block, const Reader<T>& x, const Rea
   __syncthreads();
 }
 
-struct TwoViews {
-  Input z1, z2;
+template <typename T>
+struct Source : Embeddings {
   bool normalize;
+  // prepare.cuh fills these in where they are needed.
+  T* divisors;  // [batch, all rows]: what each row is divided by.
+  T* means;     // [batch, samples, columns]: at its head, a class's mean less the first row.
+  int* heads;   // [samples]: the first sample with the same label.
+  int* counts;  // [samples]: at its head, the samples in a class.
 
-  // With `normalize`, leaves the divisors of view v's rows at block.temporary() + v * height.
-  template <typename T>
-  FCL_DEVICE void load(const Block<T>& block, int64_t problem, int64_t first, int rows) const {
+  FCL_HOST_DEVICE int panel_views() const { return paired ? 2 : 1; }
+  FCL_HOST_DEVICE int64_t all_rows() const { return panel_views() * sizes.rows; }
+
+  FCL_DEVICE Reader<T> view(int index, int64_t problem) const {
+    Input input = z1;
+    if (index == 1) input = z2;
+    return {input, problem};
+  }
+  FCL_DEVICE T divisor(int64_t problem, int64_t row) const {
+    return normalize ? divisors[problem * all_rows() + row] : T(1);
+  }
+  FCL_DEVICE int64_t head(int64_t row) const {
+    const int64_t sample = row < samples ? row : row % samples;
+    return labels.data ? heads[sample] : sample;
+  }
+  // The rows of z1 that a head stands for.
+  FCL_DEVICE T class_rows(int64_t head) const {
+    return T(sizes.rows) / T(samples) * T(labels.data ? counts[head] : 1);
+  }
+  FCL_DEVICE T* mean(int64_t problem, int64_t head) const {
+    return means + (problem * samples + head) * sizes.columns;
+  }
+
+  // Fills panels 0 and 1 with X and Y: both views, or the rows and their classes' means. `measured`
+  // takes the first row from the rows, as it is from the means. Leaves the divisors of panel v's
+  // rows at block.temporary() + v * height.
+  FCL_DEVICE void load(const Block<T>& block, int64_t problem, int64_t first, int rows,
+                       bool measured = true) const {
+    paired ? load_pair(block, problem, first, rows)
+           : load_members(block, problem, first, rows, measured);
+  }
+
+  FCL_DEVICE T within(T x, T y) const { return paired ? (x - y) / 2 : x - y; }
+  FCL_DEVICE T between(T x, T y, T origin) const {
+    return paired ? ((x - origin) + (y - origin)) / 2 : y - origin;
+  }
+
+ private:
+  FCL_DEVICE void load_pair(const Block<T>& block, int64_t problem, int64_t first, int rows) const {
     load_panels(block, Reader<T>(z1, problem).from_row(first),
                 Reader<T>(z2, problem).from_row(first), rows);
     if (!normalize) return;
@@ -90,59 +131,39 @@ struct TwoViews {
     __syncthreads();
   }
 
-  template <typename T>
-  static FCL_DEVICE T within(T x, T y) {
-    return (x - y) / 2;
-  }
-
-  template <typename T>
-  static FCL_DEVICE T between(T x, T y, T origin) {
-    return ((x - origin) + (y - origin)) / 2;
-  }
-};
-
-// X holds rows, and Y the means of their classes, both less the problem's first row.
-template <typename T>
-struct Classes {
-  Input z;
-  Labels labels;
-  const T* means;          // [batch, slots, columns]
-  const int64_t* slot_of;  // [rows], set for those with a valid label
-  int64_t slots;
-
-  FCL_DEVICE void load(const Block<T>& block, int64_t problem, int64_t first, int rows) const {
-    const Reader<T> reader(z, problem);
+  FCL_DEVICE void load_members(const Block<T>& block, int64_t problem, int64_t first, int rows,
+                               bool measured) const {
+    const Reader<T> reader(z1, problem);
     for_each_quad_of(reader, block.height, block.size, [&](int i, int j) {
       const int end = i < rows ? block.order : 0;
-      const Quad<T> pivot = reader.four(0, j, end);
-      Quad<T> x = reader.four(first + i, j, end), y{};
-      const int64_t label = i < rows ? labels.data[(first + i) * labels.stride] : -1;
-      const bool valid = label >= 0 && label < labels.classes;
-      const int64_t slot = problem * slots + (valid ? slot_of[first + i] : 0);
+      const int64_t row = i < rows ? first + i : 0;
+      const T own = divisor(problem, row), common = divisor(problem, 0);
+      const T* const centre = mean(problem, head(row));
+      const Quad<T> origin = reader.four(0, j, measured ? end : 0);
+      Quad<T> x = reader.four(row, j, end), y{};
       unrolled<4>([&](int c) {
-        x[c] -= pivot[c];
-        if (j + c < end) y[c] = valid ? means[slot * block.order + j + c] : T(NAN);
+        if (j + c >= end) return;
+        x[c] = x[c] / own - origin[c] / common;
+        y[c] = centre[j + c];
       });
       store_quad(block.panel(0)[i] + j, x);
       store_quad(block.panel(1)[i] + j, y);
+      if (j == 0) block.temporary()[i] = own;
     });
     __syncthreads();
   }
-
-  static FCL_DEVICE T within(T x, T y) { return x - y; }
-  static FCL_DEVICE T between(T, T y, T origin) { return y - origin; }
 };
 
 // Turns the panels X and Y into W and B, with B centred on block.origin() + block.offset().
-template <typename Source, typename T>
-FCL_DEVICE void separate(const Block<T>& block, int rows) {
+template <typename T>
+FCL_DEVICE void separate(const Block<T>& block, const Source<T>& source, int rows) {
   for_each_quad(rows, block.size, [&](int i, int j) {
     const Quad<T> x = load_quad(block.panel(0)[i] + j), y = load_quad(block.panel(1)[i] + j);
     const Quad<T> origin = load_quad(block.origin() + j), offset = load_quad(block.offset() + j);
     Quad<T> w, b;
     unrolled<4>([&](int c) {
-      w[c] = Source::within(x[c], y[c]);
-      b[c] = Source::between(x[c], y[c], origin[c]) - offset[c];
+      w[c] = source.within(x[c], y[c]);
+      b[c] = source.between(x[c], y[c], origin[c]) - offset[c];
     });
     store_quad(block.panel(0)[i] + j, w);
     store_quad(block.panel(1)[i] + j, b);

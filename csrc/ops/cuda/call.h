@@ -1,14 +1,12 @@
-// Hands tensors to the kernels, or a whole call to the operators for large problems.
+// Hands tensors to the kernels.
 #pragma once
 
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
 
-#include <algorithm>
-#include <array>
 #include <functional>
 #include <numeric>
-#include <tuple>
+#include <optional>
 
 #include "cuda/operators.h"
 #include "ops/cuda/runtime.h"
@@ -29,9 +27,11 @@ inline kernels::Dtype kernel_type(ScalarType dtype) {
 // kernels are enqueued, after which torch's allocator reuses them in stream order.
 class Call {
  public:
-  explicit Call(const Tensor& lead) : lead_(lead), device_(enter_device_of(lead)) {
-    STD_TORCH_CHECK(lead.dim() >= 2, "expected matrices, but got ", lead.dim(), " dimensions");
-    batch_shape_.assign(lead.sizes().begin(), lead.sizes().end() - 2);
+  explicit Call(const Tensor& lead, int64_t own_dims = 2)
+      : lead_(lead), device_(enter_device_of(lead)) {
+    STD_TORCH_CHECK(lead.dim() >= own_dims, "expected matrices, but got ", lead.dim(),
+                    " dimensions");
+    batch_shape_.assign(lead.sizes().begin(), lead.sizes().end() - own_dims);
     sizes = {count(batch_shape_), lead.size(lead.dim() - 2), lead.size(lead.dim() - 1)};
   }
 
@@ -76,14 +76,27 @@ class Call {
     return input(tensor, rows, columns, compute_type());
   }
 
-  kernels::Labels labels(const Tensor& labels, int64_t classes) const {
-    check_device(labels);
-    STD_TORCH_CHECK(labels.scalar_type() == ScalarType::Long && labels.dim() == 1 &&
-                        labels.numel() == sizes.rows,
-                    "expected ", sizes.rows, " int64 labels");
-    // Without a count any label from 0 on is valid, which needs no host read either.
-    return {static_cast<const int64_t*>(address_to_read(labels)), labels.stride(0),
-            classes < 0 ? INT64_MAX : classes};
+  // `lead` is the first view. `classes` is -1 where any label from 0 on is valid.
+  kernels::Embeddings embeddings(const std::vector<Tensor>& views,
+                                 const std::optional<Tensor>& labels, int64_t classes = -1) {
+    STD_TORCH_CHECK(views.size() >= (labels ? 1 : 2), "expected two or more views, or labels");
+    kernels::Embeddings z{};
+    z.samples = sizes.rows;
+    z.paired = views.size() == 2 && !labels;
+    z.sizes = {sizes.batch, sizes.rows * (z.paired ? 1 : int64_t(views.size())), sizes.columns};
+    const Tensor first =
+        z.paired || views.size() == 1 ? views[0] : kept_.emplace_back(joined(views));
+    z.z1 = input(first, z.sizes.rows, sizes.columns, lead_.scalar_type());
+    z.z2 = z.paired ? like_lead(views[1]) : z.z1;
+    z.labels.classes = classes < 0 ? INT64_MAX : classes;
+    if (!labels) return z;
+    check_device(*labels);
+    STD_TORCH_CHECK(labels->scalar_type() == ScalarType::Long && labels->dim() == 1 &&
+                        labels->numel() == sizes.rows && sizes.rows <= kernels::kMaxLabels,
+                    "expected ", sizes.rows, " int64 labels, and at most ", kernels::kMaxLabels);
+    z.labels.data = static_cast<const int64_t*>(address_to_read(*labels));
+    z.labels.stride = labels->stride(0);
+    return z;
   }
 
   Tensor result(const Shape& trailing, ScalarType dtype) const {
@@ -99,6 +112,14 @@ class Call {
     return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
   }
 
+  // One below another.
+  static Tensor joined(const std::vector<Tensor>& views) {
+    using torch::stable::detail::from;
+    StableIValue stack[] = {from(views), from(int64_t{-2})};
+    TORCH_ERROR_CODE_CHECK(torch_call_dispatcher("aten::cat", "", stack, TORCH_ABI_VERSION));
+    return torch::stable::detail::to<Tensor>(stack[0]);
+  }
+
   void check_device(const Tensor& tensor) const {
     STD_TORCH_CHECK(tensor.device() == lead_.device(), "expected all tensors on one device");
   }
@@ -111,20 +132,6 @@ class Call {
 
 inline kernels::Output output(const Tensor& tensor) {
   return {tensor.data_ptr(), kernel_type(tensor.scalar_type())};
-}
-
-template <size_t... kIndices, size_t kSize>
-auto tensors_from(const std::array<StableIValue, kSize>& stack, std::index_sequence<kIndices...>) {
-  return std::make_tuple(torch::stable::detail::to<Tensor>(stack[kIndices])...);
-}
-
-// Calls an operator of fcl_ext/ops/large, which returns kResults tensors.
-template <size_t kResults, typename... Arguments>
-auto call_large(const char* name, const Arguments&... arguments) {
-  std::array<StableIValue, std::max(kResults, sizeof...(Arguments))> stack{
-      torch::stable::detail::from(arguments)...};
-  TORCH_ERROR_CODE_CHECK(torch_call_dispatcher(name, "", stack.data(), TORCH_ABI_VERSION));
-  return tensors_from(stack, std::make_index_sequence<kResults>());
 }
 
 }  // namespace fcl::ops::cuda

@@ -1,104 +1,92 @@
 // The CUDA kernels of the private operators in csrc/ops/schemas.cpp.
-#include <optional>
+#include <algorithm>
+#include <string>
+#include <tuple>
 
 #include "ops/cuda/call.h"
 
 namespace fcl::ops::cuda {
 namespace {
 
-using kernels::kMaxOrder;
-using kernels::Objective;
 using Pair = std::tuple<Tensor, Tensor>;
+using Views = std::vector<Tensor>;
+using Labels = std::optional<Tensor>;
 
-bool fisher_is_large(const Call& call) {
-  return call.has_work() && std::min(call.sizes.rows, call.sizes.columns) > kMaxOrder;
+// fcl_ext/ops/backend.py sends larger problems elsewhere.
+void check_order(int64_t order) {
+  STD_TORCH_CHECK(order <= kernels::kMaxOrder, "the CUDA kernels take orders up to ",
+                  kernels::kMaxOrder, ", but got ", order);
 }
 
-bool is_large(const Call& call) {
-  return call.has_work() && call.sizes.columns > kMaxOrder;
+Shape gradient_shape(const Call& call, const Views& views, bool wanted = true) {
+  return {static_cast<int64_t>(views.size()), wanted ? call.sizes.rows : 0, call.sizes.columns};
 }
 
 int64_t rank(const Call& call) {
   return std::min(call.sizes.rows - 1, call.sizes.columns);
 }
 
-kernels::FisherTask fisher_task(Call& call, const Tensor& z1, const Tensor& z2, double reg,
-                                bool normalize, Objective objective) {
-  kernels::FisherTask task{};
-  task.sizes = call.sizes;
-  task.z1 = call.like_lead(z1);
-  task.z2 = call.like_lead(z2);
+// Completes a task and runs it.
+void solve(Call& call, kernels::FisherTask task, const Views& views, const Labels& labels,
+           double reg, bool normalize) {
+  if (!call.has_work()) return;
+  task.z = call.embeddings(views, labels);
   task.reg = reg;
   task.normalize = normalize;
-  task.objective = objective;
+  check_order(std::min(task.z.sizes.rows, task.z.sizes.columns));
+  kernels::fisher(call.context(), task);
+}
+
+Pair loss_and_gradient(Views views, Labels labels, double reg, double margin, int64_t objective,
+                       bool normalize, bool average, bool with_gradient) {
+  Call call(views.at(0));
+  const Tensor loss = call.result({});
+  const Tensor gradient = call.result(gradient_shape(call, views, with_gradient));
+  kernels::FisherTask task{};
+  task.criterion = {objective_numbered(objective), margin, average};
+  task.result = loss.data_ptr();
+  task.gradient = with_gradient ? gradient.data_ptr() : nullptr;
+  solve(call, task, views, labels, reg, normalize);
+  return {loss, gradient};
+}
+
+Tensor scaled_gradient(const Tensor& grad, const Tensor& gradient, ScalarType dtype) {
+  Call call(gradient, 3);
+  const int64_t views = gradient.size(gradient.dim() - 3);
+  const int64_t length = views * call.sizes.rows * call.sizes.columns;
+  const Tensor out = call.result({views, call.sizes.rows, call.sizes.columns}, dtype);
+  if (call.sizes.batch * length > 0) {
+    kernels::scale_gradient(call.context(), call.sizes.batch, length, call.computed(grad, 1, 1),
+                            call.computed(gradient, 1, length), output(out));
+  }
+  return out;
+}
+
+kernels::FisherTask spectrum_task() {
+  kernels::FisherTask task{};
+  task.spectrum = true;
+  task.criterion.objective = Objective::kMargin;
   return task;
 }
 
-std::tuple<Tensor, Tensor, Tensor> fisher_loss(const Tensor& z1, const Tensor& z2, double reg,
-                                               double margin, int64_t objective, bool normalize,
-                                               bool average, bool with_gradient) {
-  STD_TORCH_CHECK(objective >= 0 && objective < static_cast<int>(Objective::kSpectrum),
-                  "there is no objective number ", objective);
-  Call call(z1);
-  if (fisher_is_large(call)) {
-    return call_large<3>("fcl::_large_fisher_loss", z1, z2, reg, margin, objective, normalize,
-                         average, with_gradient);
-  }
-  const Shape shape{with_gradient ? call.sizes.rows : 0, call.sizes.columns};
-  const Tensor loss = call.result({}), g1 = call.result(shape), g2 = call.result(shape);
-  auto task = fisher_task(call, z1, z2, reg, normalize, static_cast<Objective>(objective));
-  task.margin = margin;
-  task.average = average;
-  task.result = loss.data_ptr();
-  if (with_gradient) {
-    task.g1 = g1.data_ptr();
-    task.g2 = g2.data_ptr();
-  }
-  if (call.has_work()) kernels::fisher(call.context(), task);
-  return {loss, g1, g2};
-}
-
-Pair fisher_loss_backward(const Tensor& grad, const Tensor& g1, const Tensor& g2,
-                          ScalarType dtype) {
-  Call call(g1);
-  const Shape shape{call.sizes.rows, call.sizes.columns};
-  const Tensor out1 = call.result(shape, dtype), out2 = call.result(shape, dtype);
-  const int64_t length = call.sizes.rows * call.sizes.columns;
-  if (call.has_work()) {
-    kernels::scale_gradients(call.context(), call.sizes.batch, length, call.computed(grad, 1, 1),
-                             call.computed(g1, 1, length), call.computed(g2, 1, length),
-                             output(out1), output(out2));
-  }
-  return {out1, out2};
-}
-
-Tensor fisher_spectrum(const Tensor& z1, const Tensor& z2, double reg, bool normalize) {
-  Call call(z1);
-  if (fisher_is_large(call)) {
-    return std::get<0>(call_large<1>("fcl::_large_fisher_spectrum", z1, z2, reg, normalize));
-  }
+Tensor spectrum(Views views, double reg, bool normalize) {
+  Call call(views.at(0));
   const Tensor values = call.result({rank(call)});
-  auto task = fisher_task(call, z1, z2, reg, normalize, Objective::kSpectrum);
+  auto task = spectrum_task();
   task.result = values.data_ptr();
-  if (call.has_work()) kernels::fisher(call.context(), task);
+  solve(call, task, views, {}, reg, normalize);
   return values;
 }
 
-Pair fisher_spectrum_backward(const Tensor& grad, const Tensor& z1, const Tensor& z2, double reg,
-                              bool normalize) {
-  Call call(z1);
-  if (fisher_is_large(call)) {
-    return call_large<2>("fcl::_large_fisher_spectrum_backward", grad, z1, z2, reg, normalize);
-  }
-  const Shape shape{call.sizes.rows, call.sizes.columns};
-  const Tensor g1 = call.result(shape), g2 = call.result(shape);
-  auto task = fisher_task(call, z1, z2, reg, normalize, Objective::kSpectrum);
+Tensor spectrum_backward(const Tensor& grad, Views views, double reg, bool normalize) {
+  Call call(views.at(0));
+  const Tensor gradient = call.result(gradient_shape(call, views));
+  auto task = spectrum_task();
   task.grad_spectrum = call.computed(grad, 1, rank(call));
-  task.g1 = g1.data_ptr();
-  task.g2 = g2.data_ptr();
-  if (call.has_work()) kernels::fisher(call.context(), task);
-  if (z1.scalar_type() == call.compute_type()) return {g1, g2};
-  return {torch::stable::to(g1, z1.scalar_type()), torch::stable::to(g2, z1.scalar_type())};
+  task.gradient = gradient.data_ptr();
+  solve(call, task, views, {}, reg, normalize);
+  const ScalarType dtype = views[0].scalar_type();
+  return dtype == call.compute_type() ? gradient : torch::stable::to(gradient, dtype);
 }
 
 Pair two_squares(const Call& call) {
@@ -110,65 +98,35 @@ kernels::Input square(Call& call, const Tensor& tensor) {
   return call.computed(tensor, call.sizes.columns, call.sizes.columns);
 }
 
-Pair scatter(const Tensor& z1, const Tensor& z2) {
-  Call call(z1);
-  if (is_large(call)) return call_large<2>("fcl::_large_scatter", z1, z2);
+Pair scatter_matrices(Views views, Labels labels, int64_t classes) {
+  Call call(views.at(0));
+  check_order(call.sizes.columns);
   const auto [within, between] = two_squares(call);
   if (call.has_work()) {
-    kernels::scatter(call.context(), call.sizes, call.like_lead(z1), call.like_lead(z2),
-                     within.data_ptr(), between.data_ptr());
+    kernels::scatter(call.context(), call.embeddings(views, labels, classes), within.data_ptr(),
+                     between.data_ptr());
   }
   return {within, between};
 }
 
-Pair scatter_backward(const Tensor& grad_within, const Tensor& grad_between, const Tensor& z1,
-                      const Tensor& z2) {
-  Call call(z1);
-  if (is_large(call)) {
-    return call_large<2>("fcl::_large_scatter_backward", grad_within, grad_between, z1, z2);
-  }
-  const Shape shape{call.sizes.rows, call.sizes.columns};
-  const Tensor g1 = call.result(shape, z1.scalar_type()), g2 = call.result(shape, z1.scalar_type());
+Tensor scatter_matrices_backward(const Tensor& grad_within, const Tensor& grad_between, Views views,
+                                 Labels labels, int64_t classes) {
+  Call call(views.at(0));
+  check_order(call.sizes.columns);
+  const Tensor gradient = call.result(gradient_shape(call, views), views[0].scalar_type());
   if (call.has_work()) {
-    kernels::scatter_backward(call.context(), call.sizes, square(call, grad_within),
-                              square(call, grad_between), call.like_lead(z1), call.like_lead(z2),
-                              output(g1), output(g2));
+    kernels::scatter_backward(call.context(), call.embeddings(views, labels, classes),
+                              square(call, grad_within), square(call, grad_between),
+                              output(gradient));
   }
-  return {g1, g2};
-}
-
-Pair class_scatter(const Tensor& z, const Tensor& labels, int64_t classes) {
-  Call call(z);
-  if (is_large(call)) return call_large<2>("fcl::_large_class_scatter", z, labels, classes);
-  const auto [within, between] = two_squares(call);
-  if (call.has_work()) {
-    kernels::class_scatter(call.context(), call.sizes, call.like_lead(z),
-                           call.labels(labels, classes), within.data_ptr(), between.data_ptr());
-  }
-  return {within, between};
-}
-
-Tensor class_scatter_backward(const Tensor& grad_within, const Tensor& grad_between,
-                              const Tensor& z, const Tensor& labels, int64_t classes) {
-  Call call(z);
-  if (is_large(call)) {
-    return std::get<0>(call_large<1>("fcl::_large_class_scatter_backward", grad_within,
-                                     grad_between, z, labels, classes));
-  }
-  const Tensor grad = call.result({call.sizes.rows, call.sizes.columns}, z.scalar_type());
-  if (call.has_work()) {
-    kernels::class_scatter_backward(call.context(), call.sizes, square(call, grad_within),
-                                    square(call, grad_between), call.like_lead(z),
-                                    call.labels(labels, classes), output(grad));
-  }
-  return grad;
+  return gradient;
 }
 
 Pair generalized_eigh(const Tensor& a, const Tensor& b, double reg) {
   Call call(a);
   const int64_t order = call.sizes.columns;
   STD_TORCH_CHECK(call.sizes.rows == order, "expected square matrices");
-  if (is_large(call)) return call_large<2>("fcl::_large_generalized_eigh", a, b, reg);
+  check_order(order);
   const Tensor values = call.result({order}), vectors = call.result({order, order});
   if (call.has_work()) {
     kernels::generalized_eigh(call.context(), call.sizes, call.like_lead(a), call.like_lead(b), reg,
@@ -180,11 +138,8 @@ Pair generalized_eigh(const Tensor& a, const Tensor& b, double reg) {
 Pair generalized_eigh_backward(const Tensor& grad_values, const std::optional<Tensor>& grad_vectors,
                                const Tensor& values, const Tensor& vectors) {
   Call call(vectors);
-  if (is_large(call)) {
-    return call_large<2>("fcl::_large_generalized_eigh_backward", grad_values, grad_vectors, values,
-                         vectors);
-  }
   const int64_t order = call.sizes.columns;
+  check_order(order);
   const auto [grad_a, grad_b] = two_squares(call);
   if (call.has_work()) {
     kernels::generalized_eigh_backward(
@@ -198,16 +153,25 @@ Pair generalized_eigh_backward(const Tensor& grad_values, const std::optional<Te
 
 }  // namespace
 
+// For fcl_ext/ops/library.py. Returns null, or why the kernels cannot run on the current card.
+extern "C" __attribute__((visibility("default"))) const char* fcl_probe(kernels::Reach* reach) {
+  static thread_local std::string reason;
+  try {
+    *reach = kernels::reach();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return (reason = error.what()).c_str();
+  }
+}
+
 // The key is CUDA, except in the emulator.
 STABLE_TORCH_LIBRARY_IMPL(fcl, FCL_DISPATCH_KEY, m) {
-  m.impl("_fisher_loss", TORCH_BOX(&fisher_loss));
-  m.impl("_fisher_loss_backward", TORCH_BOX(&fisher_loss_backward));
-  m.impl("_fisher_spectrum", TORCH_BOX(&fisher_spectrum));
-  m.impl("_fisher_spectrum_backward", TORCH_BOX(&fisher_spectrum_backward));
-  m.impl("_scatter", TORCH_BOX(&scatter));
-  m.impl("_scatter_backward", TORCH_BOX(&scatter_backward));
-  m.impl("_class_scatter", TORCH_BOX(&class_scatter));
-  m.impl("_class_scatter_backward", TORCH_BOX(&class_scatter_backward));
+  m.impl("_loss_and_gradient", TORCH_BOX(&loss_and_gradient));
+  m.impl("_scaled_gradient", TORCH_BOX(&scaled_gradient));
+  m.impl("_spectrum", TORCH_BOX(&spectrum));
+  m.impl("_spectrum_backward", TORCH_BOX(&spectrum_backward));
+  m.impl("_scatter_matrices", TORCH_BOX(&scatter_matrices));
+  m.impl("_scatter_matrices_backward", TORCH_BOX(&scatter_matrices_backward));
   m.impl("_generalized_eigh", TORCH_BOX(&generalized_eigh));
   m.impl("_generalized_eigh_backward", TORCH_BOX(&generalized_eigh_backward));
 }

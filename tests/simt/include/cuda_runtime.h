@@ -78,6 +78,10 @@ inline unsigned __float_as_uint(float x) {
 inline int64_t __double_as_longlong(double x) {
   return __builtin_bit_cast(int64_t, x);
 }
+inline int __popc(unsigned bits) {
+  return __builtin_popcount(bits);
+}
+
 inline int __ffs(unsigned bits) {
   return __builtin_ffs(bits);
 }
@@ -111,6 +115,8 @@ enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemory
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 using cudaStream_t = struct CUstream_st*;
 
+struct cudaFuncAttributes {};
+
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
   size_t dynamicSmemBytes;
@@ -130,6 +136,11 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
   const simt::Machine& machine = simt::machine();
   *value =
       attribute == cudaDevAttrMultiProcessorCount ? machine.multiprocessors : machine.shared_bytes;
+  return cudaSuccess;
+}
+
+template <typename Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel*) {
   return cudaSuccess;
 }
 

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "cuda/block/symmetric_eigen.cuh"
-#include "cuda/fisher/plan.cuh"
+#include "cuda/fisher/solver.cuh"
 
 namespace fcl::cuda {
-
-// Eigenvalues below this share of the largest are null directions, which cannot anchor the margin.
-constexpr double kNullShare = 1e-5;
 
 // The end of the run of eigenvalues, from `first` on, that the margin selects.
 template <typename T>
@@ -41,22 +38,25 @@ FCL_DEVICE void weighted_squares(const Block<T>& block, Matrix<T> out, Matrix<T>
 // Takes the whitened matrix in square 0. Writes the result and, for tall inputs, the slopes; for
 // wide ones it leaves the derivative with respect to that matrix in square 2.
 template <typename T>
-FCL_DEVICE bool eigen_objective(const Block<T>& block, const Record<T>& record, int64_t problem) {
+FCL_DEVICE bool eigen_objective(const Solver<T>& solver) {
+  const Block<T>& block = solver.block;
+  const Record<T>& record = solver.record;
   const Plan<T>& plan = record.plan;
+  const int64_t problem = solver.problem;
   const FisherTask& task = plan.task;
   const Matrix<T> reflectors = record.slopes().within;  // Not needed for slopes until later.
   if (!eigenvalues(block, reflectors)) return false;
 
-  const bool spectrum = task.objective == Objective::kSpectrum;
-  const int k = thread(), first = block.order - plan.rank();
-  const int last = spectrum ? block.order : end_of_margin(block, first, T(task.margin));
+  const bool spectrum = task.spectrum;
+  const int k = thread(), first = block.order - solver.rank;
+  const int last = spectrum ? block.order : end_of_margin(block, first, T(task.criterion.margin));
   const bool used = k >= first && k < last;
   // The matrix is a sum of squares, so a negative eigenvalue is rounding.
   const T value = used ? fmax(block.values()[k], T(0)) : T(0);
-  T slope = used ? plan.weight(last - first) : T(0);
+  T slope = used ? solver.weight(last - first) : T(0);
   if (spectrum) {
     if (used && task.result)
-      write_result(plan.output(task.result), problem * plan.rank() + k - first, value);
+      write_result(plan.output(task.result), problem * solver.rank + k - first, value);
     if (used && plan.with_gradient()) slope = Reader<T>(task.grad_spectrum, problem)(0, k - first);
   } else {
     const T loss = block_sum(slope * value, block.temporary());

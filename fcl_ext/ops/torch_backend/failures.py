@@ -1,0 +1,29 @@
+"""The native operators' errors, for CPU tensors. Other devices are not read, and get NaN."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fcl_ext.ops.torch_backend.linalg import finite
+
+
+def raise_on_cpu(solved: Tensor, inputs: Sequence[Tensor], problem: str, advice: str) -> None:
+    if not solved.is_cpu or solved.all():
+        return
+    # Inputs that are not finite give NaN, so that a gradient scaler can skip the step.
+    failed = (torch.stack([finite(each) for each in inputs]).all(0) & ~solved).flatten().nonzero()
+    if len(failed):
+        place = f" in problem {failed[0, 0]} of the flattened batch" if solved.dim() else ""
+        raise RuntimeError(f"{problem}, even in float64{place}{advice}")
+
+
+def labels_in_range(labels: Tensor | None, num_classes: int) -> Tensor | bool:
+    if labels is None:
+        return True
+    valid = labels >= 0 if num_classes < 0 else (labels >= 0) & (labels < num_classes)
+    if labels.is_cpu and not valid.all():
+        row = (~valid).nonzero()[0, 0]
+        bound = "at least 0" if labels[row] < 0 else f"below num_classes={num_classes}"
+        raise RuntimeError(f"labels must be {bound}, but got {labels[row]} in row {row}")
+    return valid.all()

@@ -1,0 +1,116 @@
+"""Embeddings as the factors of their scatter matrices, and the way back.
+
+Nothing else here knows how many views there are, or whether there are labels or other ranks. As in
+csrc/cpu/fisher/scatter_factors.h, a reflection turns a sample's V rows into V - 1 contrasts and
+their mean. The factors are left unscaled: S_W and S_B are ``scale`` times WᵀW and BᵀB.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from fcl_ext._steps import binary_scales, row_lengths
+from fcl_ext.ops.torch_backend.linalg import diagonal, gram
+
+
+class Factors:
+    """``within`` is W. ``between`` is B, with a row for each class and possibly rows of zeros."""
+
+    def __init__(
+        self,
+        views: Sequence[Tensor],
+        labels: Tensor | None,
+        dtype: torch.dtype,
+        normalize: bool = False,
+        across_ranks: bool = False,
+    ) -> None:
+        self.across_ranks = across_ranks
+        self.lengths: Tensor | None = None
+        self.slots: Tensor | None = None
+        self.rows = rows = torch.stack(list(views), -3).to(dtype)
+        if normalize:
+            self.scales = binary_scales(rows)
+            self.lengths = row_lengths(rows.mul_(self.scales))
+            rows.div_(self.lengths)
+
+        count, samples = rows.shape[-3:-1]
+        self.root, self.centring = count**0.5, 1 / (count + count**0.5)
+        last = rows[..., -1, :, :]
+        contrasts = rows[..., :-1, :, :] - last.unsqueeze(-3)
+        apart = contrasts.sum(-3)
+        self.within = contrasts.sub_(apart.unsqueeze(-3), alpha=self.centring).flatten(-3, -2)
+        # Measuring from one row keeps a large mean from costing digits. A rank may have none.
+        origin = last[..., :1, :].sum(-2, keepdim=True)
+        means = (last - origin).add_(apart, alpha=1 / count)
+
+        self.classes: int | Tensor = samples
+        self.centre = self._centre_of_ranks(means, origin) if across_ranks else means.mean(-2, True)
+        self.scale = 2 / count / self.classes
+        self.between = means.sub_(self.centre).mul_(self.root)
+        self.sizes = rows.new_ones(samples, 1)
+        if labels is not None:
+            self._join_classes(labels.contiguous())
+
+    def _centre_of_ranks(self, means: Tensor, origin: Tensor) -> Tensor:
+        # In float64, since the ranks' origins differ.
+        samples, origin = means.shape[-2], origin.double()
+        sums = means.sum(-2, keepdim=True) + samples * origin
+        totals = self.total(torch.cat([sums.flatten(), sums.new_full((1,), samples)]))
+        self.classes = totals[-1].to(means.dtype)
+        return (totals[:-1].view_as(sums) / totals[-1] - origin).to(means.dtype)
+
+    def _join_classes(self, labels: Tensor) -> None:
+        # The host does not know how many classes there are, so each takes the slot of its first
+        # member in sorted order.
+        self.slots = slots = torch.searchsorted(labels.sort().values, labels)
+        sizes = torch.zeros_like(slots).index_add_(0, slots, torch.ones_like(slots))
+        self.classes = sizes.count_nonzero().to(self.rows.dtype)
+        self.sizes = sizes[:, None].to(self.rows.dtype)
+        deviations, means = self.between, torch.zeros_like(self.between)
+        for _ in range(2):  # The second round takes out the rounding of long sums.
+            step = torch.zeros_like(means).index_add_(-2, slots, deviations)
+            means += step.div_(self.sizes.clamp_min(1))
+            deviations -= step.index_select(-2, slots)
+        self.within = torch.cat([self.within, deviations], -2)
+        self.between = means.mul_(self.sizes.sqrt())
+
+    def within_row_products(self) -> Tensor:
+        """W Wᵀ, plus a term that is zero on W's range.
+
+        Deviations from a class's mean sum to zero, and with the ridge alone in that direction a
+        solve would magnify its rounding.
+        """
+        products = gram(self.within.mT)
+        if self.slots is not None:
+            of_means = products[..., -len(self.slots) :, -len(self.slots) :]
+            shares = (self.slots[:, None] == self.slots) / self.sizes[self.slots]
+            of_means += shares * (shares @ diagonal(of_means).unsqueeze(-1))
+        return products
+
+    def total(self, part: Tensor) -> Tensor:
+        """A sum over this rank's rows, as the sum over all rows."""
+        if self.across_ranks:
+            dist.all_reduce(part := part.contiguous())
+        return part
+
+    def backward(self, within: Tensor, between: Tensor) -> Tensor:
+        """The views' gradient ``[*, V, n, d]``, from those of W and B, which it overwrites.
+
+        Centring adds no term, since both are combinations of rows that are centred already.
+        """
+        count, samples = self.rows.shape[-3:-1]
+        contrasts = within[..., : (count - 1) * samples, :].unflatten(-2, (count - 1, samples))
+        if self.slots is not None:
+            between = between.div_(self.sizes.sqrt()).index_select(-2, self.slots)
+            between += within[..., -samples:, :]
+        together, apart = between.div_(self.root), contrasts.sum(-3)
+        gradient = torch.empty_like(self.rows, memory_format=torch.contiguous_format)
+        torch.sub(together, apart, alpha=1 / self.root, out=gradient[..., -1, :, :])
+        together.sub_(apart, alpha=self.centring)
+        torch.add(contrasts, together.unsqueeze(-3), out=gradient[..., :-1, :, :])
+        if self.lengths is None:
+            return gradient
+        along = torch.linalg.vecdot(gradient, self.rows).unsqueeze(-1)
+        return gradient.addcmul_(self.rows, along, value=-1).mul_(self.scales / self.lengths)
