@@ -1,9 +1,13 @@
 #include "cpu/cholesky.h"
 
+#include "cpu/gemm_kernel.h"
+
 namespace fcl::cpu {
 namespace {
 
-constexpr Index kBlockRows = 12;
+constexpr Index kBlockRows = 2 * kTileRows;
+// Large matrices go in bands of blocks, so that the rows above are read once for a whole band.
+constexpr Index kBandRows = 192;
 
 template <class T>
 constexpr T kMostInflation = std::is_same_v<T, float> ? 1e4 : 1e12;
@@ -52,17 +56,24 @@ std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
   Scratch<T> diagonal(n), pivots(n);
   for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i) + static_cast<T>(ridge);
 
+  // Takes rows `from` to `top` out of the `rows` rows after them.
+  const auto update = [&](Index from, Index top, Index rows) {
+    if (from == top) return;
+    // Whole vectors are faster, and what they add left of a's diagonal is never read.
+    const Index left = top / L * L, right = a.padded_cols() - left, depth = top - from;
+    const Input<T> weights = a.block(from, top, depth, rows).transposed();
+    const Product subtract = Product{}.times(-1).added();
+    gemm<T>(a.block(top, left, rows, right), weights, a.block(from, left, depth, right), subtract);
+    gemm<T>(inverse.block(top, 0, rows, from), weights, inverse.block(from, 0, depth, from), subtract);
+    const Index width = round_up(depth, L);
+    gemm<T>(inverse.block(top, from, rows, width), weights, inverse.block(from, from, depth, width),
+            subtract.right(Shape::kLower));
+  };
+
   for (Index top = 0; top < n; top += kBlockRows) {
-    const Index rows = std::min(kBlockRows, n - top);
-    if (top > 0) {
-      // Whole vectors are faster, and what they add left of a's diagonal is never read.
-      const Index left = top / L * L, right = a.padded_cols() - left, width = round_up(top, L);
-      const Input<T> weights = a.block(0, top, top, rows).transposed();
-      const Product subtract = Product{}.times(-1).added();
-      gemm<T>(a.block(top, left, rows, right), weights, a.block(0, left, top, right), subtract);
-      gemm<T>(inverse.block(top, 0, rows, width), weights, inverse.block(0, 0, top, width),
-              subtract.right(Shape::kLower));
-    }
+    const Index rows = std::min(kBlockRows, n - top), band = top / kBandRows * kBandRows;
+    if (top == band) update(0, band, std::min(kBandRows, n - band));
+    update(band, top, rows);
     for (Index i = top; i < top + rows; ++i) {
       T weights[kBlockRows], pivot = a(i, i);
       for (Index p = top; p < i; ++p) {

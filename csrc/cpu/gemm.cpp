@@ -40,16 +40,19 @@ void multiply_in_slices(View<T> c, Input<T> a, Input<T> b, Product how, Index sl
                         part, {0, c.rows, 0, 1});
     }
   });
-  for (Index i = 0; i < c.rows; ++i) {
-    const Index cols = how.lower_only ? std::min(i + 1, c.cols) : c.cols;
-    for (Index s = 1; s < slices; ++s) add_scaled(c.row(i), T{1}, result_of(s).row(i), cols);
-  }
+  parallel_for(c.rows, 4.0 * partial.rows * c.cols, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Index cols = how.lower_only ? std::min(i + 1, c.cols) : c.cols;
+      for (Index s = 1; s < slices; ++s) add_scaled(c.row(i), T{1}, result_of(s).row(i), cols);
+    }
+  });
 }
 
 }  // namespace
 
 template <class T>
 void gemm(View<T> c, Input<T> a, Input<T> b, Product how) {
+  if (c.cols == 0) return;
   if (a.cols == 0 && !how.accumulate) return fill(c, 0);
   const bool triangular = how.a != Shape::kFull || how.b != Shape::kFull;
   const double work =

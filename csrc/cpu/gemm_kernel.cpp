@@ -1,14 +1,15 @@
 #include "cpu/gemm_kernel.h"
 
+#include <array>
 #include <cstdint>
 
 namespace fcl::cpu {
 namespace {
 
 // A panel of b stays in L1 while a block of a streams from L2.
-constexpr Index kDepthBlock = 256;
+constexpr Index kDepthBlock = kVectorBytes == 64 ? 192 : 256;
 template <class T>
-constexpr Index kRowBlock = kTileRows * 128 / sizeof(T);
+constexpr Index kRowBlock = kTileRows * (kVectorBytes == 64 ? 192 : 128) / sizeof(T);
 
 // One panel of b against a run of a's rows.
 template <class T>
@@ -16,7 +17,7 @@ struct Panel {
   const T* b;
   Index b_stride, a_row_stride, a_col_stride, c_stride, cols;
   T alpha;
-  bool accumulate;
+  bool accumulate, fetches;
 };
 
 template <class T, int Rows, int Vectors>
@@ -26,8 +27,15 @@ void multiply_tile(const Panel<T>& panel, T* c, const T* a, Index begin, Index e
   const Index b_stride = panel.b_stride;
   const T* b = panel.b + begin * b_stride;
   a += begin * col_stride;
+  // A large result is far from the cache, and the sums take long enough to fetch it.
+  if (panel.fetches) {
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      __builtin_prefetch(c + i / Vectors * panel.c_stride + i % Vectors * L, 1);
+    }
+  }
   Vec<T> sums[Rows][Vectors];
-#pragma GCC unroll 12
+#pragma GCC unroll 16
   for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Vec<T>{};
   for (Index k = begin; k < end; ++k, a += col_stride, b += b_stride) {
     const Vec<T> left = load(b), right = load(b + (Vectors - 1) * L);
@@ -43,7 +51,7 @@ void multiply_tile(const Panel<T>& panel, T* c, const T* a, Index begin, Index e
   const T alpha = panel.alpha;
   const bool accumulate = panel.accumulate;
   if (cols == Vectors * L) {
-#pragma GCC unroll 12
+#pragma GCC unroll 16
     for (int i = 0; i < Rows * Vectors; ++i) {
       T* target = c + i / Vectors * c_stride + i % Vectors * L;
       store(target,
@@ -52,7 +60,7 @@ void multiply_tile(const Panel<T>& panel, T* c, const T* a, Index begin, Index e
     return;
   }
   T tile[Rows][Vectors * L];
-#pragma GCC unroll 12
+#pragma GCC unroll 16
   for (int i = 0; i < Rows * Vectors; ++i) {
     store(&tile[i / Vectors][i % Vectors * L], sums[i / Vectors][i % Vectors]);
   }
@@ -62,10 +70,13 @@ void multiply_tile(const Panel<T>& panel, T* c, const T* a, Index begin, Index e
   }
 }
 
+template <class T, int Vectors, int... Rows>
+constexpr auto tile_kernels(std::integer_sequence<int, Rows...>) {
+  return std::array{multiply_tile<T, Rows + 1, Vectors>...};
+}
+
 template <class T, int Vectors>
-constexpr void (*kTileKernels[kTileRows])(const Panel<T>&, T*, const T*, Index, Index) = {
-    multiply_tile<T, 1, Vectors>, multiply_tile<T, 2, Vectors>, multiply_tile<T, 3, Vectors>,
-    multiply_tile<T, 4, Vectors>, multiply_tile<T, 5, Vectors>, multiply_tile<T, 6, Vectors>};
+constexpr auto kTileKernels = tile_kernels<T, Vectors>(std::make_integer_sequence<int, kTileRows>{});
 
 // The first rows of a panel on the diagonal, whose second vector lies wholly above it.
 template <class T>
@@ -147,14 +158,14 @@ void multiply_share(View<T> c, Input<T> a, Input<T> b, Product how, Share share)
                        c.row_stride,
                        cols,
                        static_cast<T>(how.alpha),
-                       how.accumulate || k > 0};
+                       how.accumulate || k > 0, c.rows * c.cols > 1 << 16};
         if (!usable_in_place<T>(source, bottom - top)) {
           pack_panel<T>(packed_b + begin * N, source.block(begin, 0, end - begin, cols));
           panel.b = packed_b;
           panel.b_stride = N;
         }
 
-        const auto* kernels = cols > kLanes<T> ? kTileKernels<T, 2> : kTileKernels<T, 1>;
+        const auto& kernels = cols > kLanes<T> ? kTileKernels<T, 2> : kTileKernels<T, 1>;
         const Index above = how.lower_only ? std::max<Index>(j - top, 0) : 0;
         const Index first = top + (pack_a ? above / kTileRows * kTileRows : above);
         for (Index i = first, rows; i < bottom; i += rows) {
