@@ -3,6 +3,8 @@
 import torch
 from views import value_and_gradient
 
+from fcl_ext import FisherLoss, reference
+
 
 def _pencil(z1, z2):
     # In eighths, so that every device and type forms the same matrices.
@@ -19,6 +21,16 @@ def _loss(objective):
     return lambda ops, z1, z2, **form: ops.fisher_loss(z1, z2, 1e-3, 1.0, objective, True, **form)
 
 
+def _grouped(objective, labelled):
+    def call(ops, z1, z2, **form):
+        views, labels = ([z1 + z2], _labels(z1)) if labelled else ([z1, z2, z1 * z2], None)
+        if ops is reference:
+            return reference.grouped_loss(views, labels, 1e-3, 1.0, objective, **form)
+        return FisherLoss(1e-3, 1.0, objective)(views, labels=labels)
+
+    return call
+
+
 def _eigh(ops, z1, z2):
     values, vectors = ops.generalized_eigh(*_pencil(z1, z2), 1.0)
     return torch.cat([values[..., None, :], vectors], -2)
@@ -27,6 +39,8 @@ def _eigh(ops, z1, z2):
 FISHER = {
     **{objective: _loss(objective) for objective in ("margin", "trace", "pillai", "logdet")},
     "spectrum": lambda ops, z1, z2, **form: ops.fisher_spectrum(z1, z2, 1e-3, False, **form),
+    "three views": _grouped("logdet", labelled=False),
+    "labels": _grouped("trace", labelled=True),
 }
 # These need at least as many rows as columns.
 OTHERS = {

@@ -3,36 +3,66 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
-from views import assert_near
+from torch.nn.parallel import DistributedDataParallel
+from views import OBJECTIVES, assert_near, random_views, value_and_gradient
 
 from fcl_ext import FisherLoss
+from fcl_ext._gather import MOST_SUMMED_COLUMNS
 
-# The first rank's share of 12 rows, the number of views, and whether there are labels.
-CASES = [(6, 2, False), (11, 2, False), (0, 2, False), (5, 3, False), (7, 1, True)]
+# The first rank's share of 12 rows, the number of views, whether there are labels, the columns and
+# the objective.
+CASES = [(6, 2, False, 4, "logdet"), (0, 2, False, 4, "logdet"), (7, 1, True, 4, "logdet")]
+CASES += [(11, 2, False, 20, objective) for objective in OBJECTIVES]
+CASES += [(5, 3, False, 4, objective) for objective in OBJECTIVES]
+CASES += [(0, 2, True, 4, "margin"), (5, 3, False, MOST_SUMMED_COLUMNS + 1, "logdet")]
 
 
-def step(rows, view_count, labelled, *, gather=False, wrap=lambda model: model):
+def step(rows, view_count, labelled, width=4, objective="logdet", *, gather=False, wrap=lambda m: m):
     torch.manual_seed(0)
-    inputs, model = torch.randn(3, 12, 6).double(), torch.nn.Linear(6, 4).double()
+    inputs, model = torch.randn(3, 12, 6).double(), torch.nn.Linear(6, width).double()
     labels = (torch.arange(12) % 3)[rows] if labelled else None
-    wrapped = wrap(model)
-    loss = FisherLoss(gather_distributed=gather)(*wrapped(inputs[:view_count, rows]), labels=labels)
+    wrapped, criterion = wrap(model), FisherLoss(objective=objective, gather_distributed=gather)
+    loss = criterion(*wrapped(inputs[:view_count, rows]), labels=labels)
     loss.backward()
     return loss.detach(), model.weight.grad, model.bias.grad
+
+
+def edge_cases(rank):
+    """What a rank gets from half of a batch of problems, and the errors that it shares."""
+    criterion = FisherLoss(normalize=False, gather_distributed=True)
+    views = edge_views()[:, :, rank::2]
+    results = {"batch": value_and_gradient(criterion, views)}
+    for name, call in [
+        ("one row", lambda: criterion(*views[:, 0, :rank])),
+        ("singular", lambda: FisherLoss(0.0, gather_distributed=True)(*views[[0, 0], 0])),
+    ]:
+        with pytest.raises((ValueError, RuntimeError)) as error:
+            call()
+        results[name] = str(error.value)
+    return results
+
+
+def edge_views():
+    """A large mean, and in the second problem a NaN on one rank."""
+    views = random_views(2, 12, 4, dtype=torch.float32) + 1000
+    views[0, 1, 0, 0] = torch.nan
+    return views
 
 
 def run_rank(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     results = {"ungathered": step(slice(None), 2, False)}
-    for split, *rest in CASES:
-        rows = slice(split, None) if rank else slice(split)
-        results[split] = step(
-            rows, *rest, gather=True, wrap=torch.nn.parallel.DistributedDataParallel
-        )
+    for case in CASES:
+        rows = slice(case[0], None) if rank else slice(case[0])
+        with mock.patch.object(dist, "all_gather", wraps=dist.all_gather) as gathers:
+            found = step(rows, *case[1:], gather=True, wrap=DistributedDataParallel)
+        results[case] = found, gathers.called
+    results |= edge_cases(rank)
     torch.save(results, f"{folder}/{rank}.pt")
     dist.destroy_process_group()
 
@@ -55,10 +85,27 @@ def ranks(tmp_path_factory):
     return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.parametrize(("split", "view_count", "labelled"), CASES)
-def test_gradients_are_one_process_on_the_joined_batch(ranks, split, view_count, labelled):
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_gradients_are_one_process_on_the_joined_batch(ranks, case):
     for results in ranks:
-        assert_near(results[split], step(slice(None), view_count, labelled), 1e-12)
+        found, gathered_rows = results[case]
+        assert_near(found, step(slice(None), *case[1:]), 1e-12)
+        assert gathered_rows == (case[2] or case[3] > MOST_SUMMED_COLUMNS)
+
+
+def test_a_large_mean_and_a_nan_on_one_rank(ranks):
+    expected = value_and_gradient(FisherLoss(normalize=False), edge_views()[:, 0].double())
+    for rank, results in enumerate(ranks):
+        loss, gradient = results["batch"]
+        assert_near((loss[0], gradient[:, 0] / 2), (expected[0], expected[1][:, rank::2]), 1e-6)
+        assert loss[1].isnan()
+        assert gradient[:, 1].isnan().all()
+
+
+def test_every_rank_raises_the_same_error(ranks):
+    for results in ranks:
+        assert "but got 1" in results["one row"]
+        assert "got reg=0 " in results["singular"]
 
 
 def test_without_gathering_the_rank_does_not_matter(ranks):

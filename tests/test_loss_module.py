@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import torch
 from views import OBJECTIVES, assert_identical, assert_near, random_views, value_and_gradient
@@ -50,6 +52,25 @@ def test_more_views(device, objective):
     assert_near(value_and_gradient(FisherLoss(0.01, 0.5, objective, True), views), expected, 1e-8)
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+@pytest.mark.parametrize("count", [2, 3])
+def test_views_may_come_as_one_list(kind, count):
+    views = random_views(2, 9, 4).flatten(0, 1)[:count]
+    assert_identical(FisherLoss()(kind(views)), FisherLoss()(*views))
+    with pytest.raises(TypeError, match=f"but got {kind.__name__}"):
+        FisherLoss()(kind(views), views[0])
+
+
+def test_normalising_one_column_is_warned_of():
+    z, labels = random_views(8, 1)[0], torch.arange(8) % 2
+    for call in (lambda: FisherLoss()(z, labels=labels), lambda: torch.ops.fcl.fisher_loss(z, -z)):
+        with pytest.warns(UserWarning, match="normalize=False"):
+            call()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert FisherLoss(normalize=False)(z, labels=labels) < 0
+
+
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_a_batch_of_one_class_has_no_loss(device, objective):
     rows, labels = random_views(6, 3, device=device)[:1], torch.full((6,), 4, device=device)
@@ -82,6 +103,8 @@ def test_compiles_whole(device, count):
     ("call", "message"),
     [
         (lambda z: FisherLoss()(z), "got 1 view"),
+        (lambda z: FisherLoss()([z]), "got 1 view"),
+        (lambda z: FisherLoss()([]), "got 0 view"),
         (lambda z: FisherLoss()(z[:1], z[:1]), r"got \[1, 3\]"),
         (lambda z: FisherLoss()(z[:1], z[:1], z[:1]), r"got \[1, 3\]"),
         (lambda z: FisherLoss()(z, z, z[:2]), r"got \[4, 3\] and \[2, 3\]"),

@@ -3,9 +3,9 @@
 import pytest
 import torch
 from operator_calls import FISHER, run
-from views import assert_identical, assert_near, low_rank_views, random_views
+from views import assert_identical, assert_near, low_rank_views, random_views, value_and_gradient
 
-from fcl_ext import reference
+from fcl_ext import FisherLoss, reference
 
 ORDER = 45
 
@@ -72,6 +72,15 @@ def test_half_types_are_read_exactly_and_rounded_once(device, name, shape, dtype
     views = random_views(*shape, dtype=dtype, device=device).mT.contiguous().mT
     value, gradient = run(name, views.float())
     assert_identical(run(name, views), (value, gradient.to(dtype)))
+
+
+@pytest.mark.parametrize("shape", [(300, 12), (12, 300)], ids=str)
+def test_the_retry_of_labelled_views_spans_many_blocks(device, shape):
+    views = torch.stack([random_views(*shape), low_rank_views(*shape, rank=4)], 1).float()
+    labels = torch.arange(shape[0]) % 5
+    expected = value_and_gradient(lambda *z: reference.grouped_loss(z, labels, 1e-8), views.double())
+    loss, gradient = value_and_gradient(FisherLoss(1e-8), views.to(device), labels=labels.to(device))
+    assert_near((loss[1], gradient[:, 1]), (expected[0][1], expected[1][:, 1]), 1e-5)
 
 
 def test_labels_far_beyond_the_rows_need_no_table(device):

@@ -104,7 +104,8 @@ def test_squares_beyond_float32(device):
         (torch.float64, 1e200),
     ],
 )
-def test_normalising_removes_any_scale(device, dtype, scale):
+@pytest.mark.parametrize("fisher_loss", [fisher_loss, reference.fisher_loss], ids=["op", "reference"])
+def test_normalising_removes_any_scale(device, fisher_loss, dtype, scale):
     views = random_views(20, 4, dtype=dtype, device=device)
     loss, gradient = value_and_gradient(fisher_loss, views * scale, normalize=True)
     expected = value_and_gradient(fisher_loss, views, normalize=True)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from scipy.fft import dctn
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from fcl_ext.shortcuts import InvariantFilter
 from fcl_ext.shortcuts._frequencies import add_frequencies, low_frequencies
@@ -106,6 +107,25 @@ def test_autocast_leaves_no_trace_of_the_bits(with_bits):
         fitted_there = InvariantFilter().fit([with_bits])
         assert torch.equal(erase(with_bits[0]), fitted_there(with_bits[0]))
         assert erase(with_bits[0])[:, 3:].std(0).max() < 1e-4
+
+
+def test_tf32_leaves_no_trace_of_the_bits(with_bits):
+    allowed = set()
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if func.overloadpacket.__name__.endswith("mm"):
+                allowed.add(torch.backends.mkldnn.matmul.fp32_precision)
+            return func(*args, **kwargs or {})
+
+    erase = InvariantFilter().fit([with_bits])
+    torch.set_float32_matmul_precision("high")
+    try:
+        with Spy():
+            erase(with_bits[0])
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert allowed == {"ieee"}
 
 
 def test_a_model_cast_to_a_half_type_keeps_the_fit_exact(with_bits):

@@ -4,9 +4,10 @@ import pytest
 import torch
 from operator_calls import CALLS, FISHER, run
 from simt.plugin import Order
-from views import assert_identical, assert_near, low_rank_views, random_views
+from views import assert_identical, assert_near, low_rank_views, random_views, value_and_gradient
 
-from fcl_ext import reference
+from fcl_ext import FisherLoss, reference
+from fcl_ext.ops import library
 
 TALL_AND_WIDE = [*((name, 70, 21) for name in CALLS), *((name, 21, 70) for name in FISHER)]
 
@@ -40,7 +41,7 @@ def test_the_papers_size_on_smaller_cards(machine, kilobytes):
 def test_the_largest_order_fits_the_smallest_card(machine):
     machine.shared_bytes = 64 << 10
     views = random_views(256, 256)
-    assert_near(run("logdet", views), run("logdet", views, reference), 1e-10)
+    assert_near(run("margin", views), run("margin", views, reference), 1e-10)
 
 
 def test_a_card_too_small_is_named(machine):
@@ -72,9 +73,32 @@ def test_more_retries_than_blocks(machine, shape):
     assert_near(run("spectrum", views), run("spectrum", views.double()), 1e-7)
 
 
-@pytest.mark.parametrize("objective", ["margin", "trace", "pillai", "logdet"])
-@pytest.mark.parametrize(("shape", "launches"), [((3, 100, 8), 5), ((8, 100), 7)], ids=str)
-def test_launches_forward_and_backward(machine, objective, shape, launches):
-    before = machine.launches
-    run(objective, random_views(*shape, dtype=torch.bfloat16))
+@pytest.mark.parametrize(
+    ("count", "labelled", "shape", "options", "launches"),
+    [
+        (2, False, (3, 100, 8), {}, 4),
+        (2, False, (100, 8), {"objective": "margin"}, 5),
+        (2, False, (8, 100), {}, 7),
+        (2, False, (300, 8), {}, 5),  # The parts are merged.
+        (2, False, (100, 8), {"reg": 1e-4}, 7),  # Float32 may fail.
+        (3, False, (30, 8), {}, 6),
+        (1, True, (100, 8), {}, 6),
+    ],
+    ids=str,
+)
+def test_launches_forward_and_backward(machine, count, labelled, shape, options, launches):
+    views = random_views(2, *shape, dtype=torch.bfloat16).flatten(0, 1)[:count]
+    labels, before = torch.arange(shape[-2]) % 5 if labelled else None, machine.launches
+    value_and_gradient(FisherLoss(**options), views, labels=labels)
     assert machine.launches - before == launches
+
+
+@pytest.mark.parametrize(
+    ("kilobytes", "order"), [(64, 104), (99, 140), (227, 220)], ids=["T4", "RTX 4090", "H100"]
+)
+def test_the_last_order_that_stays_in_shared_memory(emulator, machine, kilobytes, order):
+    machine.shared_bytes = kilobytes << 10
+    reach = library.probe(emulator)
+    assert reach.float64 < reach.float32 == order
+    machine.shared_bytes = 1000
+    assert "only 1000 bytes" in library.probe(emulator)

@@ -29,7 +29,7 @@ class Factors:
         self.across_ranks = across_ranks
         self.lengths: Tensor | None = None
         self.slots: Tensor | None = None
-        self.rows = rows = torch.stack(list(views), -3).to(dtype)
+        self.rows = rows = torch.stack(list(views), -3).to(dtype).contiguous()
         if normalize:
             self.scales = binary_scales(rows)
             self.lengths = row_lengths(rows.mul_(self.scales))
@@ -96,21 +96,28 @@ class Factors:
         return part
 
     def backward(self, within: Tensor, between: Tensor) -> Tensor:
-        """The views' gradient ``[*, V, n, d]``, from those of W and B, which it overwrites.
+        """The views' gradient ``[*, V, n, d]``, from those of W and B. It works once.
 
         Centring adds no term, since both are combinations of rows that are centred already.
         """
         count, samples = self.rows.shape[-3:-1]
-        contrasts = within[..., : (count - 1) * samples, :].unflatten(-2, (count - 1, samples))
+        contrasts = self._contrasts_in(within)
         if self.slots is not None:
             between = between.div_(self.sizes.sqrt()).index_select(-2, self.slots)
             between += within[..., -samples:, :]
         together, apart = between.div_(self.root), contrasts.sum(-3)
-        gradient = torch.empty_like(self.rows, memory_format=torch.contiguous_format)
-        torch.sub(together, apart, alpha=1 / self.root, out=gradient[..., -1, :, :])
-        together.sub_(apart, alpha=self.centring)
-        torch.add(contrasts, together.unsqueeze(-3), out=gradient[..., :-1, :, :])
+        last = torch.sub(together, apart, alpha=1 / self.root).unsqueeze(-3)
+        contrasts += together.sub_(apart, alpha=self.centring).unsqueeze(-3)
         if self.lengths is None:
-            return gradient
-        along = torch.linalg.vecdot(gradient, self.rows).unsqueeze(-1)
-        return gradient.addcmul_(self.rows, along, value=-1).mul_(self.scales / self.lengths)
+            return torch.cat([contrasts, last], -3, out=self.rows)
+        # Fresh memory costs more than a pass over it, so W and the rows make room.
+        spares = self._contrasts_in(self.within), together.unsqueeze(-3)
+        units = self.rows.split([count - 1, 1], -3)
+        for gradient, unit, spare in zip((contrasts, last), units, spares, strict=True):
+            along = torch.mul(gradient, unit, out=spare).sum(-1, keepdim=True)
+            torch.addcmul(gradient, unit, along, value=-1, out=unit)
+        return self.rows.mul_(self.scales / self.lengths)
+
+    def _contrasts_in(self, within: Tensor) -> Tensor:
+        count, samples = self.rows.shape[-3:-1]
+        return within[..., : (count - 1) * samples, :].unflatten(-2, (count - 1, samples))

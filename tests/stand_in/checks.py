@@ -1,0 +1,91 @@
+"""The Python side on a device that the kernels cannot serve. test_stand_in.py runs this file."""
+
+import warnings
+
+import pytest
+import torch
+from operator_calls import CALLS, FISHER, run
+from stand_in.device import DEVICE, Remote, Watch
+from views import OBJECTIVES, assert_near, random_views, value_and_gradient
+
+from fcl_ext import FisherLoss, reference
+from fcl_ext.ops import backend
+from fcl_ext.ops.torch_backend.linalg import widest_type
+
+pytestmark = pytest.mark.filterwarnings("ignore:fcl-ext uses its torch back end")
+
+EIGH = {"_linalg_eigh"}
+
+
+def watched(function, *tensors, like_apple=False):
+    widest_type.cache_clear()
+    with Watch(like_apple) as watch, torch.autograd.set_multithreading_enabled(False):
+        results = function(*(each if each is None else Remote(each) for each in tensors))
+    return [each.held for each in results], watch
+
+
+def loss_of(objective, **options):
+    criterion = FisherLoss(objective=objective, **options)
+    return lambda views, labels: value_and_gradient(criterion, views, labels=labels)
+
+
+def test_the_watch_sees_what_it_should():
+    z = torch.ones(3)
+    with pytest.raises(AssertionError, match="two devices"):
+        watched(lambda remote: [remote + z], z)
+    for read in (torch.Tensor.cpu, torch.nonzero, lambda x: bool(x[0]), lambda x: x[x > 0]):
+        assert watched(lambda remote, read=read: [read(remote), remote][1:], z)[1].transfers
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "d"), [*((name, 20, 6) for name in CALLS), *((name, 6, 20) for name in FISHER)]
+)
+def test_only_eigh_reads_the_host(name, n, d):
+    views = random_views(2, n, d)
+    results, watch = watched(lambda z: run(name, z), views)
+    assert watch.transfers == (EIGH if name in ("margin", "spectrum", "eigh") else set())
+    assert_near(results, run(name, views, reference), 1e-9)
+
+
+@pytest.mark.parametrize("like_apple", [False, True])
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("width", [5, 50])
+@pytest.mark.parametrize(("count", "labelled"), [(2, False), (4, False), (1, True), (2, True)])
+def test_the_defaults_stay_in_float32(count, labelled, width, objective, like_apple):
+    views = random_views(2, 9, width, dtype=torch.float32).flatten(0, 1)[:count]
+    labels = torch.arange(9) % 4 * 10**12 if labelled else None
+    results, watch = watched(loss_of(objective), views, labels, like_apple=like_apple)
+    assert watch.product_types == {torch.float32}
+    eigh = {"copy"} if like_apple else EIGH
+    assert watch.transfers == (eigh if objective == "margin" else set())
+    assert_near(results, loss_of(objective)(views.double(), labels), 1e-4)
+
+
+@pytest.mark.parametrize("options", [{"reg": 9e-5}, {"normalize": False}], ids=str)
+@pytest.mark.parametrize("like_apple", [False, True])
+def test_arguments_that_bound_nothing_take_the_widest_type(options, like_apple):
+    views, loss = random_views(20, 5, dtype=torch.float32), loss_of("logdet", **options)
+    results, watch = watched(loss, views, None, like_apple=like_apple)
+    assert watch.product_types == {torch.float32 if like_apple else torch.float64}
+    assert not watch.transfers
+    assert_near(results, loss(views.double(), None), 1e-5)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("like_apple", [False, True])
+def test_failures_are_nan(objective, like_apple):
+    views, labels = random_views(8, 3, dtype=torch.float32), torch.tensor([0, 1, -1, 1] * 2)
+    singular = loss_of(objective, reg=0.0), views * torch.tensor([1, 0, 1]), None
+    for case in singular, (loss_of(objective), views, labels):
+        results, _ = watched(*case, like_apple=like_apple)
+        assert all(each.isnan().all() for each in results)
+
+
+def test_there_is_one_warning_with_the_reason():
+    backend._warn_once.cache_clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for name in CALLS:
+            watched(lambda z, name=name: run(name, z), random_views(8, 3))
+    assert len(caught) == 1
+    assert f"on {DEVICE}, because it has no kernels for remote" in str(caught[0].message)
