@@ -19,12 +19,18 @@ def the_loss_falls(printed):
     return losses[-1] < losses[0] < 0
 
 
+def the_remedy_wins(printed):
+    plain, robust = map(float, re.search(r"plain (\S+), robust (\S+)", printed).groups())
+    return "erased 8 directions" in printed and plain < 0.5 and robust > 0.9
+
+
 SHOWS = {
     "diagnose_photos.py": lambda printed: re.search(
         "(?s)colour histogram.*Ready to train", printed
     ),
     "explain_spreadsheet.py": lambda printed: "A: proline +" in printed,
     "lightly_script.py": the_loss_falls,
+    "own_loop.py": the_remedy_wins,
 }
 
 
@@ -38,7 +44,7 @@ def run(folder, name, *arguments):
 @pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {PREPARE}))
 def test_example(name, tmp_path):
     printed = run(tmp_path, name)
-    assert SHOWS.get(name, str.strip)(printed), printed
+    assert SHOWS[name](printed), printed
 
 
 def test_preparing_the_papers_downloads(tmp_path):

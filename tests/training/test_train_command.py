@@ -5,16 +5,37 @@ from functools import partial
 import pytest
 import torch
 
+from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import METHODS, resolve
+from fcl_ext.training.data import load
+from fcl_ext.training.data.split import places_in_class
 from fcl_ext.training.encoders import build_encoder
+from fcl_ext.training.evaluation import embed
 from fcl_ext.training.loop import learning_rate
 from fcl_ext.training.methods import build_method
+from fcl_ext.training.probes import fit_linear
 
 
-def test_training_on_the_digits_is_visible_with_few_labels(train):
+def few_label_accuracies(encoder, data):
+    """Of ten probes, each with its own ten labels a class. The first is the one in the metrics."""
+    known, labels = data.train[data.train.shuffled_rows()], data.test.labels
+    features, queries = (embed(encoder, split, torch.device("cpu")) for split in (known, data.test))
+    draws = places_in_class(known.labels) // 10
+    fitted = (fit_linear(features[draws == i], known.labels[draws == i], 10) for i in range(10))
+    return torch.stack([(probe(queries).argmax(1) == labels).double().mean() for probe in fitted])
+
+
+def test_training_on_the_digits_is_visible_with_few_labels(train, tmp_path):
     metrics = train(steps=0)
     assert metrics["linear_accuracy"] >= 0.95
-    assert metrics["few_label_accuracy"] >= metrics["untrained_few_label_accuracy"] + 0.04
+    stored = Checkpoint.load(tmp_path / "run")
+    data = load(stored.config, tmp_path)
+    trained = few_label_accuracies(stored.encoder(), data)
+    untrained = few_label_accuracies(stored.untrained_encoder(), data)
+    assert metrics["few_label_accuracy"] == trained[0]
+    assert metrics["untrained_few_label_accuracy"] == untrained[0]
+    # One probe's gain moves by 0.03 with its choice of labels, which is most of the bar.
+    assert trained.mean() >= untrained.mean() + 0.04
     first, *_, last = metrics["history"]
     assert (first["step"], last["step"], len(metrics["history"])) == (1, 660, 21)
     assert sum(last["spectrum"]) > sum(first["spectrum"])
