@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fcl_ext import reference
 from fcl_ext.training.augment import Augment
-from fcl_ext.training.batches import shuffled_batches, two_views
+from fcl_ext.training.batches import augmented_views, shuffled_batches
 from fcl_ext.training.config import DATA_ROOT, Config, resolve
 from fcl_ext.training.data import Split, load
 from fcl_ext.training.encoders import build_encoder
@@ -31,7 +31,8 @@ class _Criterion(nn.Module):
 
 def _prepared(config: Config, images: Split, world: World) -> tuple[Stage, Callable[[int], Tensor]]:
     sampler = shuffled_batches(len(images), config.batch_size, config.seed)
-    views = two_views(images, sampler, Augment(config.augment, config.min_crop), config.seed, world)
+    augment = Augment(config.augment, config.min_crop)
+    views = augmented_views(images, sampler, augment, config.views, config.seed, world)
     method = build_method(
         config, *build_encoder(config, images.input_shape), len(sampler(0)), False
     )

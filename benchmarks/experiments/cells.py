@@ -49,6 +49,9 @@ def _deciding(config: Config) -> Settings:
     if config.epochs == config.steps == 0 and config.encoder != "linear":
         return {name: settings[name] for name in _UNTRAINED}
     unused = ["epochs"] if config.steps else []
+    if config.views == 2:
+        # Cells that were kept before there was such a setting keep their names.
+        unused += ["views"]
     if config.method != "fcl":
         unused += ["objective", "reg", "margin", "normalize", "average"]
     elif config.objective != "margin":

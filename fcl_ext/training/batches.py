@@ -46,19 +46,20 @@ def _by_step(batches: Callable[[int], Tensor], per_epoch: int) -> Callable[[int]
     return lambda step: latest(step // per_epoch)[step % per_epoch]
 
 
-def two_views(
+def augmented_views(
     split: Split,
     sampler: Callable[[int], Tensor],
     augment: Callable[[Tensor, torch.Generator], Tensor],
+    count: int,
     seed: int,
     world: World,
 ) -> Callable[[int], Tensor]:
-    """Gives this process's share of a step's images twice over, each time augmented anew."""
+    """Stacks ``count`` random views of this process's share of a step's images."""
 
     def views(step: int) -> Tensor:
         # The global generator, because W-MSE's loss draws from it too.
         generator = torch.default_generator.manual_seed(_seed(seed, _VIEWS, step, world.rank))
-        rows = sampler(step).chunk(world.size)[world.rank].repeat(2)
+        rows = sampler(step).chunk(world.size)[world.rank].repeat(count)
         return split[rows].inputs(world.device, lambda images: augment(images, generator))
 
     return views

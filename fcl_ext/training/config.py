@@ -90,6 +90,7 @@ class Config:
         "small", "the network", choices=("small", "resnet18", "resnet50", "linear")
     )
     width: int = _setting(128, "columns of the embeddings that the loss sees", least=1)
+    views: int = _setting(2, "augmented views of each image; above 2 for fcl alone", least=2)
     objective: str = _setting(arguments.OBJECTIVE, "fcl's objective", choices=arguments.OBJECTIVES)
     reg: float = _setting(arguments.REG, "fcl's ridge", least=0)
     margin: float = _setting(arguments.MARGIN, "fcl's margin, for that objective", above=0)
@@ -116,6 +117,10 @@ class Config:
     def __post_init__(self) -> None:
         for setting in fields(self):
             _check(setting.name, getattr(self, setting.name), dict(setting.metadata))
+        if self.views != 2 and self.method != "fcl":
+            raise ValueError(
+                f"--views {self.views} needs --method fcl: {self.method} trains on two views"
+            )
         if self.dataset == "c-curves":
             if self.random_bits or self.digit_channel or self.image_size or self.augment != "noise":
                 raise ValueError(

@@ -74,8 +74,8 @@ class Stage:
 
     def _record(self, loss: Tensor, z: Tensor) -> None:
         self._check_weights()
-        # At the operator's defaults, so that the spectra of all runs compare.
-        spectrum = torch.ops.fcl.fisher_spectrum(*z.chunk(2))
+        # Of two views and at the operator's defaults, so that the spectra of all runs compare.
+        spectrum = torch.ops.fcl.fisher_spectrum(*z.chunk(self.config.views)[:2])
         # A step whose half-precision pass overflowed was skipped, and JSON has no NaN.
         if loss.isfinite() and spectrum.isfinite().all():
             record = {"step": self.step, "loss": loss.item(), "spectrum": spectrum.tolist()}

@@ -18,13 +18,16 @@ _QUEUE_LENGTH = 4096
 
 
 class Method(nn.Module):
-    """Maps two views of n images, stacked to 2n, to a loss and the embeddings ``[2n, d]``."""
+    """Maps V views of n images, stacked to Vn, to a loss and the embeddings ``[Vn, d]``."""
 
-    def __init__(self, encoder: nn.Module, projector: nn.Module, criterion: nn.Module) -> None:
+    def __init__(
+        self, encoder: nn.Module, projector: nn.Module, criterion: nn.Module, view_count: int = 2
+    ) -> None:
         super().__init__()
         self.encoder = encoder
         self.projector = projector
         self.criterion = criterion
+        self.view_count = view_count
 
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
         z = self.projector(self.encoder(views))
@@ -34,7 +37,7 @@ class Method(nn.Module):
             return self.criterion(*operands), z.detach()
 
     def operands(self, views: Tensor, z: Tensor) -> tuple[Tensor, ...]:
-        return z.chunk(2)
+        return z.chunk(self.view_count)
 
     def after_step(self) -> None:
         pass
@@ -87,7 +90,7 @@ def build_method(
         settings = (config.reg, config.margin, config.objective, config.normalize, config.average)
         fisher = FisherLoss(*settings, gather_distributed=gather)
         # lightly's name for the paper's projector: two dense layers.
-        return Method(encoder, head(heads.BYOLProjectionHead), fisher)
+        return Method(encoder, head(heads.BYOLProjectionHead), fisher, config.views)
     if name == "simclr":
         contrast = losses.NTXentLoss(config.temperature, gather_distributed=gather)
         return Method(encoder, head(heads.SimCLRProjectionHead), contrast)

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from fcl_ext.training.augment import Augment
-from fcl_ext.training.batches import neighbour_batches, shuffled_batches, two_views
+from fcl_ext.training.batches import augmented_views, neighbour_batches, shuffled_batches
 from fcl_ext.training.config import Config
 from fcl_ext.training.data import Split
 from fcl_ext.training.encoders import build_encoder
@@ -60,7 +60,8 @@ class Plan:
             filters = self._filters(index)
             batches = neighbour_batches(self._embedded(method), size, seed)
         filters.to(world.device)
-        views = two_views(self.split, batches, filtered(self.augment, filters), seed, world)
+        augment = filtered(self.augment, filters)
+        views = augmented_views(self.split, batches, augment, config.views, seed, world)
         stored: State = {"filters": filters.state_dict()} if config.robust else {}
         if config.robust and index == 0:
             stored["later_stages"] = self.hidden

@@ -6,7 +6,7 @@ from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
 from fcl_ext.training import augment
 from fcl_ext.training.augment import Augment
-from fcl_ext.training.batches import shuffled_batches, two_views
+from fcl_ext.training.batches import augmented_views, shuffled_batches
 from fcl_ext.training.data import Split
 from fcl_ext.training.data.split import Dataset
 from fcl_ext.training.data.synthetic import with_random_bits
@@ -62,18 +62,18 @@ def test_simclr_views_differ_per_image_and_stay_in_range(shape, device):
         assert 20 < (views.std(1).amax((1, 2)) < 1e-4).sum() < 60
 
 
-def test_views_share_their_bits_and_depend_on_the_step_alone():
+@pytest.mark.parametrize("count", [2, 5])
+def test_views_share_their_bits_and_depend_on_the_step_alone(count):
     split = Split.of(torch.randint(256, (32, 3, 8, 8), dtype=torch.uint8), [0] * 32)
     split = with_random_bits(Dataset(split, split, []), 5).train
     sampler = shuffled_batches(32, 8, seed=0)
-    views = two_views(split, sampler, Augment("simclr", 0.2), 0, World(CPU))
-    first, second = views(5).chunk(2)
+    views = augmented_views(split, sampler, Augment("simclr", 0.2), count, 0, World(CPU))
+    drawn = views(5).unflatten(0, (count, 8))
     bits = split.bits[sampler(5)][:, :, None, None].float().expand(8, 5, 8, 8)
-    assert torch.equal(first[:, 3:], bits)
-    assert torch.equal(second[:, 3:], bits)
-    assert not torch.equal(first, second)
+    assert all(torch.equal(view[:, 3:], bits) for view in drawn)
+    assert len(drawn.unique(dim=0)) == count
     views(0)
-    assert torch.equal(views(5)[:8], first)
+    assert torch.equal(views(5), drawn.flatten(0, 1))
 
 
 def test_an_epoch_shows_no_row_twice_and_processes_share_the_batch():
@@ -82,5 +82,6 @@ def test_an_epoch_shows_no_row_twice_and_processes_share_the_batch():
     assert [len(epoch.unique()) for epoch in epochs] == [32, 32]
     assert not torch.equal(*epochs)
     split = Split.of(torch.arange(35.0)[:, None], [0] * 35)
-    shares = [two_views(split, sampler, lambda x, _: x, 0, World(CPU, r, 2))(1) for r in (0, 1)]
+    worlds = [World(CPU, rank, 2) for rank in (0, 1)]
+    shares = [augmented_views(split, sampler, lambda x, _: x, 2, 0, world)(1) for world in worlds]
     assert torch.equal(torch.cat([share[:4, 0] for share in shares]).long(), sampler(1))

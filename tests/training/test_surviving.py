@@ -53,7 +53,8 @@ def interrupt(fcl, monkeypatch):
 
 @pytest.mark.parametrize(
     "extra",
-    [f"--method {name}" for name in METHODS] + ["--optimizer sgd", "--precision float16"],
+    [f"--method {name}" for name in METHODS]
+    + ["--optimizer sgd", "--precision float16", "--views 3"],
 )
 def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
     extra, fcl, train, interrupt, photos, tmp_path
@@ -67,13 +68,14 @@ def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
 
 
 @pytest.mark.parametrize(
-    ("method", "after"), [("fcl", 0), ("fcl", 2), ("fcl", 3), *((name, 4) for name in METHODS)]
+    ("extra", "after"),
+    [("", 0), ("", 2), ("", 3), ("--views 3", 4), *((f"--method {name}", 4) for name in METHODS)],
 )
 def test_a_robust_run_resumes_in_either_stage(
-    method, after, fcl, train, interrupt, photos, tmp_path
+    extra, after, fcl, train, interrupt, photos, tmp_path
 ):
     flags = ("--dataset", photos, "--batch-size", 8, "--width", 3, "--random-bits", 2)
-    flags += ("--robust", "--method", method)
+    flags += ("--robust", *extra.split())
     train(*flags, steps=6, out="whole")
     interrupt("--out", tmp_path / "cut", "--steps", 6, *flags, after=after)
     assert sum(stage["step"] for stage in stored(tmp_path / "cut")["stages"]) == after
@@ -81,13 +83,18 @@ def test_a_robust_run_resumes_in_either_stage(
     assert_same_run(tmp_path / "whole", tmp_path / "cut")
 
 
-def test_a_run_of_the_first_release_resumes_to_its_own_result(fcl, tmp_path):
-    """It was stopped after 3 of 6 steps. That release's whole run ended with this loss."""
-    shutil.copy(Path(__file__).with_name("format_1.pt"), tmp_path / "checkpoint.pt")
-    fcl("train", "--out", tmp_path, "--resume", "--device", "cpu")
+@pytest.mark.parametrize(
+    ("name", "loss"), [("format_1.pt", -1.0255764), ("robust_0_2.pt", -0.8841583)]
+)
+def test_a_run_of_an_earlier_release_resumes_to_its_own_result(name, loss, fcl, tmp_path):
+    """Each was stopped two or three steps early. Its release's whole run ended with this loss."""
+    shutil.copy(Path(__file__).with_name(name), tmp_path / "checkpoint.pt")
+    resume = ("train", "--out", tmp_path, "--resume", "--device", "cpu")
+    assert "--views 2 (not 3)" in fcl(*resume, "--views", 3, fails=True)
+    fcl(*resume)
     history = json.loads((tmp_path / "metrics.json").read_text())["history"]
     assert [record["step"] for record in history] == [1, 2, 3, 4, 5, 6]
-    assert history[-1]["loss"] == pytest.approx(-1.0255764, rel=1e-4)
+    assert history[-1]["loss"] == pytest.approx(loss, rel=1e-4)
 
 
 def test_a_killed_process_resumes_to_the_same_weights(fcl, train, photos, tmp_path):
@@ -210,9 +217,14 @@ with world.join("cpu") as joined:
     assert main(["train", "--out", "fcl", *flags]) == 1
     robust = ["--robust", "--random-bits", "2"]
     assert main(["train", "--out", "robust", "--method", "moco", *robust, *flags]) == 0
-    for out, stop, more in (("cut", 2, []), ("robust-cut", 3, robust)):
+    assert main(["train", "--out", "views", "--views", "3", *robust, *flags]) == 0
+    for out, stop, more in (
+        ("cut", 2, ["--method", "moco"]),
+        ("robust-cut", 3, ["--method", "moco", *robust]),
+        ("views-cut", 3, ["--views", "3", *robust]),
+    ):
         steps = itertools.count()
-        assert main(["train", "--out", out, "--method", "moco", *more, *flags]) == 130
+        assert main(["train", "--out", out, *more, *flags]) == 130
         assert main(["train", "--out", out, "--resume"]) == 0
 """
 
@@ -242,3 +254,4 @@ def test_two_processes_stay_in_step_with_every_method_and_resume(photos, tmp_pat
     torchrun("worker.py", photos, cwd=tmp_path)
     assert_same_run(tmp_path / "moco", tmp_path / "cut")
     assert_same_run(tmp_path / "robust", tmp_path / "robust-cut")
+    assert_same_run(tmp_path / "views", tmp_path / "views-cut")

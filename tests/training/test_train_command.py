@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 import torch
 
+from fcl_ext import FisherLoss
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import METHODS, resolve
 from fcl_ext.training.data import load
@@ -64,6 +65,22 @@ def test_each_method_pulls_the_views_of_one_image_together(name):
     assert paired < unpaired
 
 
+def test_the_loss_sees_every_view_and_the_spectrum_the_first_two(train, photos, monkeypatch):
+    seen, forward = [], FisherLoss.forward
+
+    def watched(criterion, *views):
+        seen.append([view.detach() for view in views])
+        return forward(criterion, *views)
+
+    monkeypatch.setattr(FisherLoss, "forward", watched)
+    metrics = train("--dataset", photos, "--views", 5, "--batch-size", 8, "--width", 4, steps=1)
+    (views,), (record,) = seen, metrics["history"]
+    assert [view.shape for view in views] == [(8, 4)] * 5
+    assert metrics["config"]["views"] == 5
+    assert record["loss"] == pytest.approx(FisherLoss()(*views).item(), rel=1e-4)
+    assert record["spectrum"] == torch.ops.fcl.fisher_spectrum(*views[:2]).tolist()
+
+
 def test_a_teacher_follows_its_student_slowly():
     config = resolve(method="byol")
     method = build_method(config, *build_encoder(config, [1, 8, 8]), rows=8, gather=False)
@@ -107,17 +124,18 @@ def test_mixed_precision_stays_near_full_precision(precision, train, photos):
     assert half == pytest.approx(full, rel=0.1)
 
 
-def test_the_fisher_method_compiles_to_one_graph(train, photos, monkeypatch):
-    graphs = []
+@pytest.mark.parametrize("views", [2, 3])
+def test_the_fisher_method_compiles_to_one_graph(views, train, photos, monkeypatch):
+    graphs, flags = [], ("--dataset", photos, "--views", views)
 
     def backend(graph, _):
         graphs.append(graph.code)
         return graph
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
-    compiled = train("--dataset", photos, "--compile")
+    compiled = train(*flags, "--compile")
     assert len(graphs) == 1
-    assert compiled["history"] == train("--dataset", photos, out="eager")["history"]
+    assert compiled["history"] == train(*flags, out="eager")["history"]
 
 
 def test_unlabelled_images_train_and_report_no_accuracy(train, photos):
@@ -140,6 +158,8 @@ def test_c_curves(train):
         ("--margin 0", "--margin must be above 0"),
         ("--min-crop 2", "--min-crop must be at most 1"),
         ("--batch-size 1", "--batch-size must be at least 2"),
+        ("--views 1", "--views must be at least 2, but got 1"),
+        ("--views 4 --method simclr", "--views 4 needs --method fcl"),
         ("--dataset minst", "'minst' is neither a folder nor one of"),
         ("--dataset folder", "needs the folder's path"),
         ("--data somewhere", "--data needs --dataset"),
