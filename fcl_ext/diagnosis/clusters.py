@@ -24,6 +24,8 @@ _COLUMNS_PER_PART = 32
 _HELD_OUT_EVERY = 4
 # Far below one step of a byte, so that a constant part's rounding is not blown up.
 _LEAST_SPREAD = 1e-4
+# Between unit rows. Equal inputs can get features that differ by rounding, which is no cluster.
+_LEAST_DISTANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,7 @@ def explain_clusters(features: Tensor, parts: Sequence[Tensor], seed: int) -> li
     """Largest first. There are none where too few rows differ."""
     points = normalize(features - features.mean(0))
     distinct = len(torch.cat([part.flatten(1) for part in parts], 1).unique(dim=0))
-    distinct = min(distinct, len(points.unique(dim=0)))
-    count = min(_MOST_CLUSTERS, len(points) // _ROWS_PER_CLUSTER, distinct)
+    count = _count_apart(points, min(_MOST_CLUSTERS, len(points) // _ROWS_PER_CLUSTER, distinct))
     if count < 2:
         return []
     kmeans = KMeans(count, n_init=3, random_state=seed).fit(points.numpy())
@@ -93,6 +94,14 @@ def explain_clusters(features: Tensor, parts: Sequence[Tensor], seed: int) -> li
             )
         )
     return sorted(clusters, key=lambda cluster: -len(cluster.rows))
+
+
+def _count_apart(points: Tensor, most: int) -> int:
+    count = 0
+    while len(points) and count < most:
+        points = points[(points - points[0]).norm(dim=1) > _LEAST_DISTANCE]
+        count += 1
+    return count
 
 
 def _reduce(part: Tensor, labels: Tensor, fitted: Tensor, seed: int) -> tuple[Tensor, Tensor]:

@@ -69,3 +69,10 @@ def test_ccpca_pictures_the_stroke_that_decides_and_not_a_louder_one():
         assert cluster.weights[0][0].sum(1).argmax() == 2 * kind
         assert cluster.shares[0] > 0.9
         assert cluster.separation > 0.95
+
+
+def test_features_that_differ_by_rounding_share_a_cluster():
+    kinds = torch.arange(600) % 3
+    features = torch.randn(3, 16)[kinds] * (1 + 1e-6 * torch.randn(600, 16))
+    clusters = explain_clusters(features, [torch.randn(600, 1, 4, 4)], seed=0)
+    assert [len(cluster.rows) for cluster in clusters] == [200] * 3
