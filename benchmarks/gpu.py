@@ -1,10 +1,11 @@
-"""The loss, forward and backward, against plain PyTorch on a GPU. Prints one table."""
+"""What `fcl doctor` leaves out on a GPU: graphs, batches, harder rivals, and the handover."""
 
 import argparse
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from types import ModuleType
 from typing import Any
 from unittest.mock import patch
@@ -12,18 +13,19 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from embeddings import random_views, trained_views
-from timing import markdown_table, time_in_turn
+from timing import markdown_table, ratio, shape_name, time_in_turn
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
 from fcl_ext import reference
+from fcl_ext.doctor import speed
+from fcl_ext.doctor.problems import Problem
+from fcl_ext.ops import backend
 
 Step = Callable[[], tuple[Tensor, ...]]
 
-# Each of these is timed against the compiled reference too, which takes a while to compile.
-HEADLINE = [(128, 128), (64, 128, 32), (64, 256, 128)]
-# A wide input, and both sides of each switch: to global memory on an H100, and to the libraries.
-FURTHER = [(128, 2048), (512, 132), (512, 133), (512, 256), (512, 257)]
+SHAPES = [(128, 128), (64, 128, 32), (64, 256, 128)]
+OBJECTIVES = ("margin", "logdet")
 RIVALS = ["eager", "compiled", "CuPy"]
 CALLS_PER_WAIT = 10
 
@@ -85,52 +87,60 @@ def microseconds(steps: dict[str, Callable[[], object]], device: str) -> dict[st
     return {name: 1e6 * each / CALLS_PER_WAIT for name, each in seconds.items()}
 
 
-def measure(views: Tensor, objective: str, compiled: bool, arrays: ModuleType | None) -> list[str]:
+def against_rivals(views: Tensor, objective: str, arrays: ModuleType | None) -> list[str]:
     ours = partial(torch.ops.fcl.fisher_loss, objective=objective)
     plain = partial(reference.fisher_loss, objective=objective)
-    steps: dict[str, Any] = {"ours": step_of(ours, views), "eager": step_of(plain, views)}
-    if compiled:
-        torch.compiler.reset()
-        steps["compiled"] = step_of(torch.compile(plain, dynamic=False), views)
+    torch.compiler.reset()
+    losses = {"ours": ours, "eager": plain, "compiled": torch.compile(plain, dynamic=False)}
     if arrays is not None and objective == "margin":
-        steps["CuPy"] = step_of(with_eigh_of(arrays), views)
-    if views.is_cuda and min(views.shape[-2:]) <= 256:
+        losses["CuPy"] = with_eigh_of(arrays)
+    steps: dict[str, Any] = {name: step_of(loss, views) for name, loss in losses.items()}
+    # Only the torch back end's eigh cannot be captured.
+    if views.is_cuda and (objective != "margin" or is_native(views, objective)):
         steps["replay"] = replay_of(ours, views)
     times = microseconds(steps, views.device.type)
-
-    truth = torch.stack(step_of(plain, views.double())())
-    errors = [
-        (torch.stack(steps[name]()) - truth).norm() / truth.norm() for name in ("ours", "eager")
-    ]
     return [
         *(f"{times[name]:.0f}" if name in times else "-" for name in ["ours", "replay", *RIVALS]),
-        f"{min(times[name] for name in RIVALS if name in times) / times['ours']:.1f}×",
+        ratio(min(times[name] for name in RIVALS if name in times), times["ours"]),
         str(count_launches(steps["ours"])) if views.is_cuda else "-",
-        " / ".join(f"{error:.0e}" for error in errors),
     ]
+
+
+def is_native(views: Tensor, objective: str) -> bool:
+    return backend.choose(views.unbind(), None, objective == "margin") == "native"
+
+
+def at_the_handover(objective: str, rows: int, device: torch.device) -> list[str]:
+    """Both back ends on the widest views that the kernels take. Near 1×, the limit suits a card."""
+    room = torch.empty(2, rows, rows, device=device)
+    width = max(d for d in range(1, rows + 1) if is_native(room[..., :d], objective))
+    seconds = time_in_turn(speed.rivals(objective, Problem((rows, width)), device))
+    native, other = seconds["native"], seconds["torch"]
+    times = (f"{1e6 * each:.0f}" for each in (native, other))
+    return [shape_name(rows, width), objective, *times, ratio(other, native)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--without-gpu", action="store_true", help="try this script on the CPU")
     if parser.parse_args().without_gpu:
-        device, name, arrays, headline, further = "cpu", "No GPU", np, [(2, 16, 8)], [(8, 24)]
+        device, arrays, shapes, rows = torch.device("cpu"), np, [(2, 16, 8)], 16
     else:
-        device, name, headline, further = "cuda", torch.cuda.get_device_name(), HEADLINE, FURTHER
+        device, shapes, rows = torch.device("cuda", torch.cuda.current_device()), SHAPES, 512
         arrays = import_module("cupy") if find_spec("cupy") else None
 
-    cases = [(shape, "random", random_views(*shape)) for shape in headline + further]
-    cases.insert(1, (headline[0], "trained", trained_views(*headline[0], steps=100)))
+    print("Microseconds in float32, forward and backward\n")
+    header = ["shape", "objective", "native", "torch", "torch / native"]
+    print(markdown_table(header, [at_the_handover(each, rows, device) for each in OBJECTIVES]))
+
+    cases = [(shape, "random", random_views(*shape)) for shape in shapes]
+    cases.insert(1, (shapes[0], "trained", trained_views(*shapes[0], steps=100)))
     header = ["shape", "views", "objective", "fcl-ext", "in a graph", *RIVALS]
-    header += ["best rival / fcl-ext", "launches", "gradient error, ours / eager"]
-    print(f"{name}, torch {torch.__version__}, float32, µs forward and backward\n")
-    print(markdown_table(header, []), end="")
+    print(markdown_table([*header, "best rival / fcl-ext", "launches"], []), end="")
     # Row by row, so that a run cut short still leaves its figures.
-    for shape, kind, views in cases:
-        for objective in ("margin", "logdet"):
-            figures = measure(views.to(device), objective, shape in headline, arrays)
-            row = [" × ".join(map(str, shape)), kind, objective, *figures]
-            print(f"| {' | '.join(row)} |", flush=True)
+    for (shape, kind, views), objective in product(cases, OBJECTIVES):
+        figures = against_rivals(views.to(device), objective, arrays)
+        print(f"| {' | '.join([shape_name(*shape), kind, objective, *figures])} |", flush=True)
 
 
 if __name__ == "__main__":

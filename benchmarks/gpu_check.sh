@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds for the GPU at hand, runs the tests and compute-sanitizer on it, and times the loss.
-# It needs no network, and its time limits add up to under eight minutes.
+# Builds for the GPU at hand, then runs `fcl doctor`, the tests, compute-sanitizer and gpu.py on it.
+# It needs no network, and its time limits add up to under nine minutes.
 #
 #   benchmarks/gpu_check.sh                 logs go to $OUT, or else to build/gpu_check
 #   benchmarks/gpu_check.sh --without-gpu   tries the script itself, on the emulator, with no limits
@@ -38,12 +38,12 @@ sanitizer=(compute-sanitizer --error-exitcode 1 --kernel-name kns=fcl --tool)
 
 case ${1:-} in
   "")
-    limited=1
+    limited=1 device=cuda:0
     ask='import torch; print("%d.%d" % torch.cuda.get_device_capability())'
     TORCH_CUDA_ARCH_LIST=$("$python" -c "$ask") || { echo "torch finds no GPU" >&2 && exit 1; }
     ;;
   --without-gpu)
-    limited=0 TORCH_CUDA_ARCH_LIST=9.0
+    limited=0 device=cpu TORCH_CUDA_ARCH_LIST=9.0
     ;;
   *)
     echo "usage: $0 [--without-gpu]" >&2 && exit 2
@@ -53,7 +53,13 @@ export TORCH_CUDA_ARCH_LIST
 
 step build 120 "$python" setup.py build_ext --inplace || { report build; exit 1; }
 
+# Without usable kernels the torch back end would pass every check in their place.
+unset FCL_EXT_BACKEND
+ask="import sys, torch, fcl_ext.ops.backend as b; sys.exit(b.missing_kernels(torch.device('$device')))"
+step load 20 "$python" -c "$ask" || { report build load; exit 1; }
+
 export OMP_NUM_THREADS=2
+step doctor 60 "$python" -m fcl_ext doctor --device "$device" --json "$logs/doctor.json"
 if ((limited)); then
   checks=(operators kernels memcheck racecheck)
   step operators 150 "${pytest[@]}" tests/ops tests/test_loss_module.py -k cuda &
@@ -68,9 +74,11 @@ else
   step emulated 0 "${pytest[@]}" --emulate-cuda "${checked[@]}"
 fi
 
-step benchmark 190 "$python" benchmarks/gpu.py "$@"
-report build "${checks[@]}" benchmark
+step benchmark 160 "$python" benchmarks/gpu.py "$@"
+report build load doctor "${checks[@]}" benchmark
 status=$?
 echo
-grep -E '^\||forward and backward$' "$logs/benchmark.log" | sed '1G'
+cat "$logs/doctor.log"
+echo
+grep -E '^\||^$|forward and backward$' "$logs/benchmark.log" | cat -s
 exit $status

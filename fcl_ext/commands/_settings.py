@@ -48,6 +48,10 @@ def add_settings(
 def add_places(parser: argparse._ActionsContainer, default_root: str) -> None:
     text = f"where named data sets lie or are downloaded to (default: {default_root})"
     parser.add_argument("--data", type=_path, metavar="ROOT", help=text)
+    add_device(parser)
+
+
+def add_device(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
 
 
