@@ -99,8 +99,9 @@ def _margin_in_a_gap(views: Sequence[Tensor], labels: Tensor | None) -> float:
 
 
 def _like_its_reference(name: str, problem: Problem, dtype: torch.dtype, **kind: bool) -> Case:
-    functions = getattr(torch.ops.fcl, name), getattr(reference, name)
-    return Case(name, str(problem), *functions, *problem.draw(dtype), **kind)
+    call, definition = getattr(torch.ops.fcl, name), getattr(reference, name)
+    views, labels = problem.draw(dtype)
+    return Case(name, str(problem), call, definition, views, labels, **kind)
 
 
 def _orthogonal(order: int, seed: int) -> Tensor:
