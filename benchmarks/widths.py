@@ -2,12 +2,12 @@
 
 from experiments.cells import Cells, Settings, parser
 from experiments.results import Page, spread
+from mnist import SCORES
 
 from fcl_ext.training.config import Config
 
 WIDE = (512, 2048)
 REGS = (0.001, Config.reg, 0.1)
-SCORES = {"linear_accuracy": "linear probe", "few_label_accuracy": "10 labels a class"}
 
 
 def main() -> None:

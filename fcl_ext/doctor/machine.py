@@ -16,7 +16,7 @@ def describe(device: torch.device) -> dict[str, str]:
     build = build_info()
     kernels = f"{build['isa']} and CUDA" if build["cuda"] else build["isa"]
     facts = {
-        "fcl-ext": f"{_version()}, with {kernels} kernels, built by {build['compiler']}",
+        "fcl-ext": f"{_version()}, with {kernels} kernels, compiler {build['compiler']}",
         "torch": torch.__version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "processor": f"{processor_name()}, {torch.get_num_threads()} thread(s)",
