@@ -24,6 +24,15 @@ def test_finished_cells_are_kept_and_shared(flags, photos, monkeypatch):
         again(settings | {"reg": 0.9})
 
 
+def test_cells_of_an_earlier_release_are_found(flags, tmp_path):
+    kept = tmp_path / "cells" / "digits-87dcca10ee23"
+    kept.mkdir(parents=True)
+    (kept / "scores.json").write_text('{"linear_accuracy": 0.25}')
+    cell = Cells(parser("").parse_args(flags))
+    assert cell({"steps": 1}) == {"linear_accuracy": 0.25}
+    assert cell({"steps": 1, "views": 3})["linear_accuracy"] > 0.5
+
+
 def test_tuning_sees_validation_images_alone():
     def scores(settings):
         assert settings["validation"]
@@ -42,6 +51,7 @@ def test_tuning_sees_validation_images_alone():
         ("paper_flowers", {"epochs": 35, "seed": 9, "digits": 16, "image_size": 224}),
         ("paper_benchmarks", {"epochs": 600, "dataset": "tiny-imagenet", "encoder": "resnet50"}),
         ("robust", {"epochs": 200, "robust": True, "digit_channel": True, "seed": 4}),
+        ("widths", {"epochs": 10, "width": 2048, "reg": 0.1, "validation": True, "seed": 4}),
     ],
 )
 def test_the_full_protocol_is_asked_for_and_written_up(
@@ -67,4 +77,4 @@ def test_the_full_protocol_is_asked_for_and_written_up(
     assert any(expected.items() <= config.items() for config in asked)
     (page,) = (tmp_path / "out").glob("*_full.md")
     assert f"{script}.py --full" in page.read_text(encoding="utf-8")
-    assert list((tmp_path / "out").glob("*.png"))
+    assert script == "widths" or list((tmp_path / "out").glob("*.png"))

@@ -5,16 +5,38 @@ from functools import partial
 import pytest
 import torch
 
+from fcl_ext import FisherLoss
+from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import METHODS, resolve
+from fcl_ext.training.data import load
+from fcl_ext.training.data.split import places_in_class
 from fcl_ext.training.encoders import build_encoder
+from fcl_ext.training.evaluation import embed
 from fcl_ext.training.loop import learning_rate
 from fcl_ext.training.methods import build_method
+from fcl_ext.training.probes import fit_linear
 
 
-def test_training_on_the_digits_is_visible_with_few_labels(train):
+def few_label_accuracies(encoder, data):
+    """Of ten probes, each with its own ten labels a class. The first is the one in the metrics."""
+    known, labels = data.train[data.train.shuffled_rows()], data.test.labels
+    features, queries = (embed(encoder, split, torch.device("cpu")) for split in (known, data.test))
+    draws = places_in_class(known.labels) // 10
+    fitted = (fit_linear(features[draws == i], known.labels[draws == i], 10) for i in range(10))
+    return torch.stack([(probe(queries).argmax(1) == labels).double().mean() for probe in fitted])
+
+
+def test_training_on_the_digits_is_visible_with_few_labels(train, tmp_path):
     metrics = train(steps=0)
     assert metrics["linear_accuracy"] >= 0.95
-    assert metrics["few_label_accuracy"] >= metrics["untrained_few_label_accuracy"] + 0.04
+    stored = Checkpoint.load(tmp_path / "run")
+    data = load(stored.config, tmp_path)
+    trained = few_label_accuracies(stored.encoder(), data)
+    untrained = few_label_accuracies(stored.untrained_encoder(), data)
+    assert metrics["few_label_accuracy"] == trained[0]
+    assert metrics["untrained_few_label_accuracy"] == untrained[0]
+    # One probe's gain moves by 0.03 with its choice of labels, which is most of the bar.
+    assert trained.mean() >= untrained.mean() + 0.04
     first, *_, last = metrics["history"]
     assert (first["step"], last["step"], len(metrics["history"])) == (1, 660, 21)
     assert sum(last["spectrum"]) > sum(first["spectrum"])
@@ -41,6 +63,22 @@ def test_each_method_pulls_the_views_of_one_image_together(name):
     with torch.no_grad():
         paired, unpaired = (method(torch.cat([images, x]))[0] for x in (images, images.roll(1, 0)))
     assert paired < unpaired
+
+
+def test_the_loss_sees_every_view_and_the_spectrum_the_first_two(train, photos, monkeypatch):
+    seen, forward = [], FisherLoss.forward
+
+    def watched(criterion, *views):
+        seen.append([view.detach() for view in views])
+        return forward(criterion, *views)
+
+    monkeypatch.setattr(FisherLoss, "forward", watched)
+    metrics = train("--dataset", photos, "--views", 5, "--batch-size", 8, "--width", 4, steps=1)
+    (views,), (record,) = seen, metrics["history"]
+    assert [view.shape for view in views] == [(8, 4)] * 5
+    assert metrics["config"]["views"] == 5
+    assert record["loss"] == pytest.approx(FisherLoss()(*views).item(), rel=1e-4)
+    assert record["spectrum"] == torch.ops.fcl.fisher_spectrum(*views[:2]).tolist()
 
 
 def test_a_teacher_follows_its_student_slowly():
@@ -86,17 +124,18 @@ def test_mixed_precision_stays_near_full_precision(precision, train, photos):
     assert half == pytest.approx(full, rel=0.1)
 
 
-def test_the_fisher_method_compiles_to_one_graph(train, photos, monkeypatch):
-    graphs = []
+@pytest.mark.parametrize("views", [2, 3])
+def test_the_fisher_method_compiles_to_one_graph(views, train, photos, monkeypatch):
+    graphs, flags = [], ("--dataset", photos, "--views", views)
 
     def backend(graph, _):
         graphs.append(graph.code)
         return graph
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
-    compiled = train("--dataset", photos, "--compile")
+    compiled = train(*flags, "--compile")
     assert len(graphs) == 1
-    assert compiled["history"] == train("--dataset", photos, out="eager")["history"]
+    assert compiled["history"] == train(*flags, out="eager")["history"]
 
 
 def test_unlabelled_images_train_and_report_no_accuracy(train, photos):
@@ -119,6 +158,8 @@ def test_c_curves(train):
         ("--margin 0", "--margin must be above 0"),
         ("--min-crop 2", "--min-crop must be at most 1"),
         ("--batch-size 1", "--batch-size must be at least 2"),
+        ("--views 1", "--views must be at least 2, but got 1"),
+        ("--views 4 --method simclr", "--views 4 needs --method fcl"),
         ("--dataset minst", "'minst' is neither a folder nor one of"),
         ("--dataset folder", "needs the folder's path"),
         ("--data somewhere", "--data needs --dataset"),
