@@ -4,13 +4,13 @@ import argparse
 from collections.abc import Callable
 from itertools import product
 
+import rivals
 import torch
 from embeddings import random_views, trained_views
 from floors import describe_ceilings, loss_floor
 from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
 from torch import Tensor
 
-from fcl_ext import reference
 from fcl_ext._arguments import MARGIN, OBJECTIVES
 
 SHAPES = [(128, 32), (128, 128), (1024, 128), (64, 128, 32), (128, 2048)]
@@ -38,38 +38,34 @@ def step_of(loss: Callable[..., Tensor], views: Tensor, **options: object) -> St
 def steps_for(views: Tensor, compiled: Callable[..., Tensor], **options: object) -> dict[str, Step]:
     losses = {
         "native": torch.ops.fcl.fisher_loss,
-        "eager": reference.fisher_loss,
+        "eager": rivals.fisher_loss,
         "compiled": compiled,
     }
     return {name: step_of(loss, views, **options) for name, loss in losses.items()}
 
 
-def compiled_reference() -> Callable[..., Tensor]:
+def compiled_rival() -> Callable[..., Tensor]:
     torch.compiler.reset()
-    return torch.compile(reference.fisher_loss, fullgraph=True, dynamic=False)
+    return torch.compile(rivals.fisher_loss, fullgraph=True, dynamic=False)
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     rows = []
     for shape in SHAPES:
-        compiled = compiled_reference()
+        compiled = compiled_rival()
         kinds = {"random": random_views(*shape), "trained": trained_views(*shape)}
         for (setting, options), (kind, views) in product(SETTINGS.items(), kinds.items()):
             steps = steps_for(views, compiled, **options)
-            ours, *rivals = time_in_turn(steps, rounds=15, seconds_per_turn=0.025).values()
-            ratios = *(ratio(rival, ours) for rival in rivals), ratio(ours, loss_floor(*shape))
+            ours, *others = time_in_turn(steps, rounds=15, seconds_per_turn=0.025).values()
+            ratios = *(ratio(rival, ours) for rival in others), ratio(ours, loss_floor(*shape))
             rows.append([shape_name(*shape), setting, kind, milliseconds(ours), *ratios])
             print(*rows[-1], flush=True)
-    square = step_of(reference.fisher_loss, views, objective="margin", row_span=False)
-    square_seconds = time_in_turn({"square": square}, rounds=1)["square"]
-
     ratios = ["against eager", "against compiled", "over floor"]
     (RESULTS / "fisher.md").write_text(
         f"# The Fisher loss against PyTorch\n\n`python benchmarks/fisher.py`; {machine()}.\n"
         f"Forward and backward in float32.\n{describe_ceilings()}\n"
-        f"At {shape_name(*shape)} the rivals work in the rows' span; with d × d matrices, eager "
-        f"`margin` takes {milliseconds(square_seconds)} ms.\n\n"
+        f"At {shape_name(*shape)} the rivals work in the rows' span.\n\n"
         + markdown_table(["shape", "objective", "embeddings", "ms", *ratios], rows)
     )
 

@@ -1,12 +1,11 @@
 """How the time of the Fisher loss, forward and backward, grows with ten times the size."""
 
+import rivals
 import torch
 from embeddings import random_views
 from fisher import SETTINGS, step_of
 from floors import describe_ceilings, loss_floor
 from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
-
-from fcl_ext import reference
 
 OPTIONS = SETTINGS["margin=1"]
 TENFOLD = [
@@ -22,7 +21,7 @@ def main() -> None:
     for shapes in TENFOLD:
         before = None
         for shape in shapes:
-            losses = {"ours": torch.ops.fcl.fisher_loss, "eager": reference.fisher_loss}
+            losses = {"ours": torch.ops.fcl.fisher_loss, "eager": rivals.fisher_loss}
             steps = {
                 name: step_of(loss, random_views(*shape), **OPTIONS)
                 for name, loss in losses.items()

@@ -6,6 +6,7 @@ The shapes include both sides of each size at which the algorithm changes.
 from collections.abc import Callable
 from functools import partial
 
+import rivals
 import torch
 from embeddings import random_views
 from floors import describe_ceilings, loss_floor
@@ -39,17 +40,18 @@ def step(function: Callable[..., Tensor | tuple[Tensor, ...]], *inputs: Tensor) 
 
 
 def compare(name: str, *inputs: Tensor, **options: object) -> dict[str, float]:
-    rivals = {
+    sources = {"native": torch.ops.fcl, "plain": rivals if name == "fisher_loss" else reference}
+    steps = {
         rival: partial(step, partial(getattr(source, name), **options), *inputs)
-        for rival, source in [("native", torch.ops.fcl), ("plain", reference)]
+        for rival, source in sources.items()
     }
-    return time_in_turn(rivals, rounds=3, seconds_per_turn=0.02)
+    return time_in_turn(steps, rounds=3, seconds_per_turn=0.02)
 
 
 def row(shape: tuple[int, ...]) -> list[str]:
     z1, z2 = (view.clone().requires_grad_() for view in random_views(*shape))
     times = [compare("fisher_loss", z1, z2, objective=objective) for objective in OBJECTIVES]
-    times.append(compare("fisher_spectrum", z1, z2))
+    times.append(compare("fisher_spectrum", z1, z2, normalize=False))
     if shape[-1] <= 1024:
         within, between = (each.detach().requires_grad_() for each in reference.scatter(z1, z2))
         times.append(compare("scatter", z1, z2))
@@ -68,7 +70,8 @@ def main() -> None:
     header = ["shape", "logdet, ms", "over floor", *OBJECTIVES, *operators]
     (RESULTS / "fisher_shapes.md").write_text(
         f"# Every operator on many shapes\n\n`python benchmarks/fisher_shapes.py`; {machine()}.\n"
-        f"Speed-ups over eager PyTorch, forward and backward in float32.\n{describe_ceilings()}\n\n"
+        "Speed-ups over eager PyTorch, forward and backward in float32. The rival of the last four "
+        f"is `fcl_ext.reference`, and they do not normalise.\n{describe_ceilings()}\n\n"
         + markdown_table(header, map(row, SHAPES))
     )
 

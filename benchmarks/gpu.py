@@ -13,11 +13,11 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from embeddings import random_views, trained_views
+from rivals import fisher_loss
 from timing import markdown_table, ratio, shape_name, time_in_turn
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
-from fcl_ext import reference
 from fcl_ext.doctor import speed
 from fcl_ext.doctor.problems import Problem
 from fcl_ext.ops import backend
@@ -37,7 +37,7 @@ def step_of(loss: Callable[..., Tensor], views: Tensor) -> Step:
 
 
 def with_eigh_of(arrays: ModuleType) -> Callable[..., Tensor]:
-    """The reference on another library's eigh. Before 2.12, torch's loops over a batch."""
+    """The rival on another library's eigh. Before 2.12, torch's loops over a batch."""
 
     class Eigenvalues(torch.autograd.Function):
         @staticmethod
@@ -51,8 +51,8 @@ def with_eigh_of(arrays: ModuleType) -> Callable[..., Tensor]:
             return (context.vectors * grad[..., None, :]) @ context.vectors.mT
 
     def loss(z1: Tensor, z2: Tensor) -> Tensor:
-        with patch.object(reference, "eigvalsh", Eigenvalues.apply):
-            return reference.fisher_loss(z1, z2, objective="margin")
+        with patch.object(torch.linalg, "eigvalsh", Eigenvalues.apply):
+            return fisher_loss(z1, z2, objective="margin")
 
     return loss
 
@@ -89,7 +89,7 @@ def microseconds(steps: dict[str, Callable[[], object]], device: str) -> dict[st
 
 def against_rivals(views: Tensor, objective: str, arrays: ModuleType | None) -> list[str]:
     ours = partial(torch.ops.fcl.fisher_loss, objective=objective)
-    plain = partial(reference.fisher_loss, objective=objective)
+    plain = partial(fisher_loss, objective=objective)
     torch.compiler.reset()
     losses = {"ours": ours, "eager": plain, "compiled": torch.compile(plain, dynamic=False)}
     if arrays is not None and objective == "margin":

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from rivals import fisher_loss
 from timing import RESULTS, machine, markdown_table, time_in_turn
 from torch import Tensor, nn
 
-from fcl_ext import reference
 from fcl_ext.training.augment import Augment
 from fcl_ext.training.batches import augmented_views, shuffled_batches
 from fcl_ext.training.config import DATA_ROOT, Config, resolve
@@ -51,7 +51,7 @@ def _timed(rivals: dict[str, Callable[[], object]], world: World, rounds: int) -
 def loss_row(objective: str, width: int, world: World) -> list[str]:
     config = resolve(image_size=28, objective=objective, width=width)
     stage, views = _prepared(config, load(config, DATA_ROOT).train, world)
-    plain = _Criterion(partial(reference.fisher_loss, objective=objective))
+    plain = _Criterion(partial(fisher_loss, objective=objective))
     criteria = {"native": stage.method.criterion, "plain": plain}
     for _ in range(30):
         _, z = stage.update(views(stage.step), config.lr)
@@ -97,7 +97,7 @@ def main() -> None:
         f"Written by `python benchmarks/loss_share.py` on {hardware}. Times are milliseconds for "
         "128 images and the small encoder. A step is augmentation, forward, backward and Adam.\n\n"
         "## The loss\n\nIts forward and backward on a step's embeddings, with images of 28 × 28 "
-        "pixels. Plain is `fcl_ext.reference`, not compiled.\n\n"
+        "pixels. Plain is `benchmarks/rivals.py`, not compiled.\n\n"
         f"{markdown_table(['objective', 'd', *header], losses)}\n## The augmentation\n\n"
         f"{markdown_table(['kind', 'images', 'step', 'two views', 'share'], views)}"
     )

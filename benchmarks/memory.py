@@ -12,14 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import fisher_forms
 import numpy as np
 from contrast_scale import CLUSTERS, problems
 from embeddings import random_views
-from fisher import SHAPES, compiled_reference, step_of, steps_for
+from fisher import SHAPES, compiled_rival, steps_for
 from fisher_scale import OPTIONS, TENFOLD
 from timing import RESULTS, machine, markdown_table, shape_name
 
-from fcl_ext import CCPCA, reference
+from fcl_ext import CCPCA
 from fcl_ext.contrast._memory import fit_bytes
 
 # Makes malloc return each block of a page or more at once, so that none is reused unseen.
@@ -47,7 +48,7 @@ def peak_megabytes(call: Callable[[], object]) -> str:
 def loss_table() -> str:
     rows = []
     for shape in dict.fromkeys([*SHAPES, *(shape for shapes in TENFOLD for shape in shapes)]):
-        steps = steps_for(random_views(*shape), compiled_reference(), **OPTIONS)
+        steps = steps_for(random_views(*shape), compiled_rival(), **OPTIONS)
         if shape not in SHAPES:
             steps["compiled"] = None
         for step in filter(None, steps.values()):
@@ -55,8 +56,11 @@ def loss_table() -> str:
         rows.append(
             [shape_name(*shape), *(peak_megabytes(step) if step else "" for step in steps.values())]
         )
-    square = step_of(reference.fisher_loss, random_views(*SHAPES[-1]), row_span=False, **OPTIONS)
-    rows.append([f"{shape_name(*SHAPES[-1])}, with d × d matrices", "", peak_megabytes(square), ""])
+    for case in fisher_forms.NATIVE:
+        steps = fisher_forms.steps_for(case)
+        for step in steps.values():
+            step()
+        rows.append([case, *map(peak_megabytes, steps.values()), ""])
     return markdown_table(["shape", "fcl-ext", "eager", "compiled"], rows)
 
 
@@ -81,7 +85,8 @@ def main() -> None:
     (RESULTS / "memory.md").write_text(
         f"# Peak memory\n\n`python benchmarks/memory.py DATA_ROOT`; {machine()}.\n"
         "Megabytes beyond the inputs, with workspaces and results.\n\n"
-        "## The Fisher loss\n\nForward and backward in float32, with `margin=1`.\n\n"
+        "## The Fisher loss\n\nForward and backward in float32: two views with `margin=1`, "
+        "and many views and labels with the defaults.\n\n"
         f"{loss_table()}\n## Whole CCPCA fits\n\n"
         "Ten clusters and 40 values of α. The estimate is the one by which `fcl contrast` refuses "
         f"a job.\n\n{fit_table(data_root)}"

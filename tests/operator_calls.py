@@ -1,7 +1,7 @@
 """Every operator as a function of two views, so that one test can run them all."""
 
 import torch
-from views import value_and_gradient
+from views import OBJECTIVES, value_and_gradient
 
 from fcl_ext import FisherLoss, reference
 
@@ -36,9 +36,11 @@ def _eigh(ops, z1, z2):
     return torch.cat([values[..., None, :], vectors], -2)
 
 
-FISHER = {
-    **{objective: _loss(objective) for objective in ("margin", "trace", "pillai", "logdet")},
+TWO_VIEWS = {
+    **{objective: _loss(objective) for objective in OBJECTIVES},
     "spectrum": lambda ops, z1, z2, **form: ops.fisher_spectrum(z1, z2, 1e-3, False, **form),
+}
+FISHER = TWO_VIEWS | {
     "three views": _grouped("logdet", labelled=False),
     "labels": _grouped("trace", labelled=True),
 }

@@ -22,7 +22,9 @@ CASES += [(5, 3, False, 4, objective) for objective in OBJECTIVES]
 CASES += [(0, 2, True, 4, "margin"), (5, 3, False, MOST_SUMMED_COLUMNS + 1, "logdet")]
 
 
-def step(rows, view_count, labelled, width=4, objective="logdet", *, gather=False, wrap=lambda m: m):
+def step(
+    rows, view_count, labelled, width=4, objective="logdet", *, gather=False, wrap=lambda m: m
+):
     torch.manual_seed(0)
     inputs, model = torch.randn(3, 12, 6).double(), torch.nn.Linear(6, width).double()
     labels = (torch.arange(12) % 3)[rows] if labelled else None

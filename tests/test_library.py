@@ -49,7 +49,13 @@ def test_slower_instruction_sets_pass_the_numerical_tests(isa):
     usable = isa in fcl_ext._build_info.supported_isas()
     if isa == fcl_ext.build_info()["isa"] or not (usable and list(PACKAGE.glob(f"lib/*{isa}*"))):
         pytest.skip(f"{isa} is in use already, or cannot be")
-    stems = ("fisher_loss", "generalized_eigh", "scatter", "degenerate_embeddings", "views_and_labels")
+    stems = (
+        "fisher_loss",
+        "generalized_eigh",
+        "scatter",
+        "degenerate_embeddings",
+        "views_and_labels",
+    )
     files = [Path(__file__).parent / "ops" / f"test_{stem}.py" for stem in stems]
     result = run("-m", "pytest", "-q", *files, FCL_EXT_ISA=isa)
     assert result.returncode == 0, result.stdout

@@ -2,7 +2,7 @@
 
 import torch
 
-OBJECTIVES = ["margin", "trace", "pillai", "logdet"]
+from fcl_ext._arguments import OBJECTIVES  # noqa: F401
 
 
 def random_views(*shape, dtype=torch.float64, device="cpu", seed=0):

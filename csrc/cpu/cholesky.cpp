@@ -64,7 +64,8 @@ std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
     const Input<T> weights = a.block(from, top, depth, rows).transposed();
     const Product subtract = Product{}.times(-1).added();
     gemm<T>(a.block(top, left, rows, right), weights, a.block(from, left, depth, right), subtract);
-    gemm<T>(inverse.block(top, 0, rows, from), weights, inverse.block(from, 0, depth, from), subtract);
+    gemm<T>(inverse.block(top, 0, rows, from), weights, inverse.block(from, 0, depth, from),
+            subtract);
     const Index width = round_up(depth, L);
     gemm<T>(inverse.block(top, from, rows, width), weights, inverse.block(from, from, depth, width),
             subtract.right(Shape::kLower));

@@ -76,7 +76,8 @@ constexpr auto tile_kernels(std::integer_sequence<int, Rows...>) {
 }
 
 template <class T, int Vectors>
-constexpr auto kTileKernels = tile_kernels<T, Vectors>(std::make_integer_sequence<int, kTileRows>{});
+constexpr auto kTileKernels =
+    tile_kernels<T, Vectors>(std::make_integer_sequence<int, kTileRows>{});
 
 // The first rows of a panel on the diagonal, whose second vector lies wholly above it.
 template <class T>
@@ -158,7 +159,8 @@ void multiply_share(View<T> c, Input<T> a, Input<T> b, Product how, Share share)
                        c.row_stride,
                        cols,
                        static_cast<T>(how.alpha),
-                       how.accumulate || k > 0, c.rows * c.cols > 1 << 16};
+                       how.accumulate || k > 0,
+                       c.rows * c.cols > 1 << 16};
         if (!usable_in_place<T>(source, bottom - top)) {
           pack_panel<T>(packed_b + begin * N, source.block(begin, 0, end - begin, cols));
           panel.b = packed_b;

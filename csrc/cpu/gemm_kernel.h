@@ -5,8 +5,8 @@
 
 namespace fcl::cpu {
 
-// Twelve accumulators, two vectors of b and one of a fill the sixteen registers of AVX2. AVX-512 has
-// room for more, but beyond eight rows their addresses no longer fit in the other registers.
+// Twelve accumulators, two vectors of b and one of a fill the sixteen registers of AVX2. AVX-512
+// has room for more, but beyond eight rows their addresses no longer fit in the other registers.
 constexpr int kTileRows = kVectorBytes == 64 ? 8 : 6;
 template <class T>
 constexpr Index kPanelCols = 2 * kLanes<T>;

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from operator_calls import FISHER, run
+from operator_calls import TWO_VIEWS, run
 from views import assert_identical, assert_near, low_rank_views, random_views, value_and_gradient
 
 from fcl_ext import FisherLoss, reference
@@ -67,7 +67,7 @@ def test_only_the_problem_that_needs_float64_gets_it(device, shape, objective, n
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("shape", [(37, 9), (9, 37)], ids=str)
-@pytest.mark.parametrize("name", FISHER)
+@pytest.mark.parametrize("name", TWO_VIEWS)
 def test_half_types_are_read_exactly_and_rounded_once(device, name, shape, dtype):
     views = random_views(*shape, dtype=dtype, device=device).mT.contiguous().mT
     value, gradient = run(name, views.float())
@@ -78,8 +78,12 @@ def test_half_types_are_read_exactly_and_rounded_once(device, name, shape, dtype
 def test_the_retry_of_labelled_views_spans_many_blocks(device, shape):
     views = torch.stack([random_views(*shape), low_rank_views(*shape, rank=4)], 1).float()
     labels = torch.arange(shape[0]) % 5
-    expected = value_and_gradient(lambda *z: reference.grouped_loss(z, labels, 1e-8), views.double())
-    loss, gradient = value_and_gradient(FisherLoss(1e-8), views.to(device), labels=labels.to(device))
+    expected = value_and_gradient(
+        lambda *z: reference.grouped_loss(z, labels, 1e-8), views.double()
+    )
+    loss, gradient = value_and_gradient(
+        FisherLoss(1e-8), views.to(device), labels=labels.to(device)
+    )
     assert_near((loss[1], gradient[:, 1]), (expected[0][1], expected[1][:, 1]), 1e-5)
 
 

@@ -19,15 +19,29 @@ def rms_errors(result, truth):
     )
 
 
+def reordered(name, views, turn):
+    views, d = views.roll(turn, -1), views.shape[-1]
+    if name == "eigh":  # The first d rows are its matrix.
+        views[..., :d, :] = views[..., :d, :].roll(turn, -2)
+    return views
+
+
+def plain_errors(name, views):
+    form = {"row_span": False} if name in FISHER else {}
+    return rms_errors(run(name, views, reference, **form), run(name, views.double(), reference))
+
+
 def assert_accurate(name, n, d, device):
     # An eigenvector gradient owes its error to the closest pair, so one problem says little.
     problems = MANY if min(n, d) <= 17 or name == "eigh" else 1
     views = random_views(problems, n, d, dtype=torch.float32)
     truth = run(name, views.double(), reference)
-    form = {"row_span": False} if name in FISHER else {}
-    plain = rms_errors(run(name, views, reference, **form), truth)
+    # Often one direction holds most of an error, which is then one draw and may be near zero by
+    # luck. The same problems with their axes reordered give more draws of plain PyTorch's.
+    plain = torch.stack([plain_errors(name, reordered(name, views, turn)) for turn in range(4)])
+    plain = plain.square().mean(0).sqrt()
     if truth[0].numel() == 1:
-        # The error of a lone number is one draw, which may be near zero by luck.
+        # Ours is still one draw, so a lone number is held to the gradient's standard.
         plain[0] = plain.max()
     ours = rms_errors(run(name, views.to(device)), truth)
     assert (ours <= 3 * plain + ULPS).all(), f"{ours} against {plain}"

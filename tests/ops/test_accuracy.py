@@ -104,7 +104,9 @@ def test_squares_beyond_float32(device):
         (torch.float64, 1e200),
     ],
 )
-@pytest.mark.parametrize("fisher_loss", [fisher_loss, reference.fisher_loss], ids=["op", "reference"])
+@pytest.mark.parametrize(
+    "fisher_loss", [fisher_loss, reference.fisher_loss], ids=["op", "reference"]
+)
 def test_normalising_removes_any_scale(device, fisher_loss, dtype, scale):
     views = random_views(20, 4, dtype=dtype, device=device)
     loss, gradient = value_and_gradient(fisher_loss, views * scale, normalize=True)

@@ -128,7 +128,11 @@ def test_tf32_comes_back_when_the_last_thread_leaves(rounding):
     while_the_other_works = matmul.fp32_precision
     leave.set()
     other.join()
-    assert (while_the_other_works, matmul.fp32_precision, matmul.allow_tf32) == ("ieee", "tf32", True)
+    assert (while_the_other_works, matmul.fp32_precision, matmul.allow_tf32) == (
+        "ieee",
+        "tf32",
+        True,
+    )
 
 
 def test_a_wider_setting_is_still_followed_afterwards():

@@ -4,12 +4,20 @@ import pytest
 import torch
 from operator_calls import CALLS, FISHER, run
 from simt.plugin import Order
-from views import assert_identical, assert_near, low_rank_views, random_views, value_and_gradient
+from views import (
+    OBJECTIVES,
+    assert_identical,
+    assert_near,
+    low_rank_views,
+    random_views,
+    value_and_gradient,
+)
 
 from fcl_ext import FisherLoss, reference
 from fcl_ext.ops import library
 
-TALL_AND_WIDE = [*((name, 70, 21) for name in CALLS), *((name, 21, 70) for name in FISHER)]
+TALL_AND_WIDE = [(name, 70, 21) for name in CALLS]
+TALL_AND_WIDE += [(name, 7 if name == "three views" else 21, 70) for name in FISHER]
 
 
 @pytest.mark.parametrize(("name", "n", "d"), TALL_AND_WIDE)
@@ -41,7 +49,10 @@ def test_the_papers_size_on_smaller_cards(machine, kilobytes):
 def test_the_largest_order_fits_the_smallest_card(machine):
     machine.shared_bytes = 64 << 10
     views = random_views(256, 256)
-    assert_near(run("margin", views), run("margin", views, reference), 1e-10)
+    # Only an eigensolve is sent this far, but it has the same layouts and takes longer.
+    options = 0.01, 1.0, OBJECTIVES.index("logdet"), True, True, True
+    loss, gradient = torch.ops.fcl._loss_and_gradient(list(views), None, *options)
+    assert_near((loss, gradient), value_and_gradient(reference.fisher_loss, views), 1e-10)
 
 
 def test_a_card_too_small_is_named(machine):

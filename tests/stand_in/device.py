@@ -21,7 +21,9 @@ class Remote(torch.Tensor):
     @staticmethod
     def __new__(cls, data):
         layout = {"strides": data.stride(), "storage_offset": data.storage_offset()}
-        self = cls._make_wrapper_subclass(cls, data.shape, dtype=data.dtype, device=DEVICE, **layout)
+        self = cls._make_wrapper_subclass(
+            cls, data.shape, dtype=data.dtype, device=DEVICE, **layout
+        )
         self.held = data
         return self
 
@@ -62,7 +64,9 @@ class Watch(TorchDispatchMode):
             self.transfers.add("copy")
         elif any(each.dim() for each in tensors if not isinstance(each, Remote)):
             raise AssertionError(f"{func} got tensors on two devices")
-        if name in _READS or (_READS_TAGS & set(func.tags) and not _has_integer_index(name, tensors)):
+        if name in _READS or (
+            _READS_TAGS & set(func.tags) and not _has_integer_index(name, tensors)
+        ):
             self.transfers.add(name)
         if name in _PRODUCTS:
             self.product_types.add(remote[0].dtype)

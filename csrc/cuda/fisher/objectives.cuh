@@ -77,35 +77,19 @@ FCL_DEVICE Outcome trace_of_pencil(const Solver<T>& solver, bool pillai) {
   const Slopes<T> slopes = solver.record.slopes();
   const int size = block.size;
   const T weight = solver.weight(solver.rank);
-  // Pillai's two slopes sum to T^-1. With few classes the difference would cancel in all of B's
-  // directions, so a second round forms it from A.
-  const bool with_gradient = solver.record.plan.with_gradient();
-  const int rounds = pillai && with_gradient && !solver.record.plan.source.paired ? 2 : 1;
   // Through the factor twice, since the inverse itself loses digits on embeddings of low rank.
   const Matrix<T> x = block[0], whitened = block[1];
-  T total = 0;
-#pragma unroll 1
-  for (int round = 0; round < rounds; ++round) {
-    if (round == 1) {
-      assign_symmetric(whitened, size, [&](int i, int j) {
-        return solver.record.totals().total_within(i, j) +
-               identity_tile<T>(i, j) * solver.record.plan.ridge();
-      });
-    }
-    whiten_symmetric(block, x, whitened, block[2]);
-    if (round == 0) total = trace(block, whitened);
-    if (!with_gradient) break;
+  whiten_symmetric(block, x, whitened, block[2]);
+  if (solver.record.plan.with_gradient()) {
     assign(block[2], size, [&](int i, int j) { return product(whitened, x, i, j, j, size); });
-    assign_symmetric(either(round == 0, slopes.within, slopes.between), size, [&](int i, int j) {
-      const Tile<T> slope = product(transposed(x), block[2], i, j, i, size) * weight;
-      if (rounds == 1) {
-        const Tile<T> inverse = inverse_tile(x, size, i, j) * weight;
-        slopes.between.store_mirrored(i, j, inverse + slope * -T(pillai));
-      }
-      return slope * T(round == 0 ? -1 : 1);
+    assign_symmetric(slopes.within, size, [&](int i, int j) {
+      const Tile<T> within = product(transposed(x), block[2], i, j, i, size) * -weight;
+      slopes.between.store_mirrored(i, j,
+                                    inverse_tile(x, size, i, j) * weight + within * T(pillai));
+      return within;
     });
   }
-  return solver.write_loss(total);
+  return solver.write_loss(trace(block, whitened));
 }
 
 // log det T - log det A. Block 0 has factored A and block 1 T; the later one joins them.

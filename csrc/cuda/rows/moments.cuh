@@ -37,17 +37,17 @@ struct Moments {
   bool merged;  // Whether the matrices of part 0 are the totals already.
 
   static FCL_HOST_DEVICE int64_t elements(const Layout& layout, const Split& split) {
-    return int64_t{split.count} * 2 * (layout.size + 1) * layout.stride;
+    return int64_t{split.count} * (2 * layout.size + 3) * layout.stride;
   }
 
   FCL_DEVICE Moments(T* data, const Split& split, const Layout& layout, bool merged = false)
       : data(data), split(split), size(layout.size), stride(layout.stride), merged(merged) {}
 
-  FCL_DEVICE T* origin(int part) const { return data + int64_t{part} * 2 * (size + 1) * stride; }
+  FCL_DEVICE T* origin(int part) const { return data + int64_t{part} * (2 * size + 3) * stride; }
   FCL_DEVICE T* offset(int part) const { return origin(part) + stride; }
-  FCL_DEVICE Matrix<T> within(int part) const { return {origin(part) + 2 * stride, stride}; }
+  FCL_DEVICE Matrix<T> within(int part) const { return {origin(part) + 3 * stride, stride}; }
   FCL_DEVICE Matrix<T> between(int part) const { return {within(part)[size], stride}; }
-  FCL_DEVICE T rows(int part) const { return T(split[part].last - split[part].first); }
+  FCL_DEVICE T& weight(int part) const { return origin(part)[2 * stride]; }
 
   // The plain sum over the parts of the matrix that is `first` in part 0.
   FCL_DEVICE Tile<T> total(Matrix<T> first, int i, int j) const {
@@ -64,7 +64,7 @@ struct Moments {
     if (j < size) {
       const T common = block.origin()[j] = origin(0)[j];
       for (int part = 0; part < split.count; ++part) {
-        sum += rows(part) * ((origin(part)[j] - common) + offset(part)[j]);
+        sum += weight(part) * ((origin(part)[j] - common) + offset(part)[j]);
       }
     }
     const bool finite = !__syncthreads_or(!is_finite(sum));
@@ -89,8 +89,8 @@ struct Moments {
         return result;
       };
       const Quad<T> down = from_mean(i), across = from_mean(j);
-      const T weight = rows(part);
-      for_each_entry([&](int r, int c) { sum[r][c] += weight * down[r] * across[c]; });
+      const T rows = weight(part);
+      for_each_entry([&](int r, int c) { sum[r][c] += rows * down[r] * across[c]; });
     }
     return sum + total(between(0), i, j);
   }
@@ -105,7 +105,7 @@ FCL_DEVICE void sum_moments(const Block<T>& block, const Source<T>& source, int6
   const Split::Range range = moments.split[part];
   const Matrix<T> w = block.panel(0), b = block.panel(1);
   const int column = thread();
-  T mean = 0;
+  T mean = 0, seen = 0;
   for_each_panel(range, block.height, [&](int64_t first, int rows) {
     const bool starts = first == range.first;
     source.load(block, problem, first, rows);
@@ -119,30 +119,42 @@ FCL_DEVICE void sum_moments(const Block<T>& block, const Source<T>& source, int6
     }
     separate(block, source, rows);
 
+    T own = 0;
     if (column < block.size) {
       T sum = 0;
-      for (int i = 0; i < rows; ++i) sum += b[i][column];
-      // Centring this far from the panel's mean, towards that of the rows before, makes the panel's
-      // own products carry the correction for the two means.
-      const T own_mean = sum / T(rows), seen = T(first - range.first), all = seen + T(rows);
-      const T centre = own_mean + sqrt(seen / all) * (mean - own_mean);
-      for (int i = 0; i < rows; ++i) b[i][column] -= centre;
-      mean += T(rows) / all * (own_mean - mean);
+      for (int i = 0; i < rows; ++i) {
+        own += source.weight_in_between(block, i);
+        sum += source.weight_in_between(block, i) * b[i][column];
+      }
+      if (own > 0) {
+        // Centring this far from the panel's mean, towards that of the rows before, makes the
+        // panel's own products carry the correction for the two means.
+        const T own_mean = sum / own, all = seen + own;
+        const T centre = own_mean + sqrt(seen / all) * (mean - own_mean);
+        for (int i = 0; i < rows; ++i) {
+          b[i][column] -= centre;
+          if (!source.paired) b[i][column] *= sqrt(source.weight_in_between(block, i));
+        }
+        mean += own / all * (own_mean - mean);
+        seen = all;
+      }
     }
-    __syncthreads();
+    const int between_rows = __syncthreads_or(own > 0) ? rows : 0;
 
 #pragma unroll 1
     for (int which = 0; which < static_cast<int>(sums); ++which) {
       const Matrix<T> panel = which == 0 ? w : b;
       const Matrix<T> sum = which == 0 ? moments.within(part) : moments.between(part);
-      for_each_lower_tile(block.size,
-                          [&](int i, int j) { accumulate(sum, starts, panel, panel, rows, i, j); });
+      for_each_lower_tile(block.size, [&](int i, int j) {
+        accumulate(sum, starts, panel, panel, which == 0 ? rows : between_rows, i, j);
+      });
     }
     __syncthreads();
   });
   if (column < block.size) {
     moments.origin(part)[column] = block.origin()[column];
     moments.offset(part)[column] = mean;
+    if (column == 0) moments.weight(part) = seen;
   }
   __syncthreads();
 }

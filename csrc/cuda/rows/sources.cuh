@@ -110,6 +110,12 @@ struct Source : Embeddings {
            : load_members(block, problem, first, rows, measured);
   }
 
+  // Follows `load`. A class's mean counts once, at its head, so that S_B has the rounding of a term
+  // for each class and not for each row.
+  FCL_DEVICE T weight_in_between(const Block<T>& block, int i) const {
+    return paired ? T(1) : block.temporary()[block.height + i];
+  }
+
   FCL_DEVICE T within(T x, T y) const { return paired ? (x - y) / 2 : x - y; }
   FCL_DEVICE T between(T x, T y, T origin) const {
     return paired ? ((x - origin) + (y - origin)) / 2 : y - origin;
@@ -148,7 +154,9 @@ struct Source : Embeddings {
       });
       store_quad(block.panel(0)[i] + j, x);
       store_quad(block.panel(1)[i] + j, y);
-      if (j == 0) block.temporary()[i] = own;
+      if (j > 0) return;
+      block.temporary()[i] = own;
+      block.temporary()[block.height + i] = head(row) == row ? class_rows(row) : T(0);
     });
     __syncthreads();
   }

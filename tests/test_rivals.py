@@ -1,0 +1,15 @@
+"""The benchmarks' rivals compute the loss that they are timed against."""
+
+import pytest
+import rivals
+from views import OBJECTIVES, assert_near, random_views, value_and_gradient
+
+from fcl_ext import reference
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("shape", [(20, 6), (2, 8, 8), (2, 6, 20)], ids=str)
+def test_two_views(shape, objective):
+    views, options = random_views(*shape), {"objective": objective, "margin": 1.0}
+    expected = value_and_gradient(reference.fisher_loss, views, **options)
+    assert_near(value_and_gradient(rivals.fisher_loss, views, **options), expected, 1e-6)
