@@ -112,6 +112,16 @@ def test_a_device_without_kernels_is_checked_and_timed_on_the_torch_back_end(doc
     assert list(report["timings"][0]["seconds"]) == ["torch", "plain"]
 
 
+def test_a_rival_that_the_device_cannot_run_is_left_out(doctor, monkeypatch):
+    def missing(*_):
+        raise NotImplementedError
+
+    monkeypatch.setattr(plain, "logdet_loss", missing)
+    status, printed, report = doctor("fisher_spectrum", lambda values: values)
+    assert (status, list(report["timings"][0]["seconds"])) == (0, ["native", "torch"])
+    assert printed.split()[-2:] == ["-", "-"]
+
+
 class TensorFloat32(TorchDispatchMode):
     """Rounds the operands of float32 products to the nearest number with ten bits of mantissa."""
 

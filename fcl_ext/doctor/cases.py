@@ -134,7 +134,7 @@ def _top_pairs(target: Tensor, background: Tensor, k: int) -> tuple[Tensor, Tens
 
 def _cpca_sweep(order: int, dtype: torch.dtype) -> Case:
     def sweep(target: Tensor, background: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        return torch.ops.fcl.cpca_sweep(target, background, target.new_tensor(_ALPHAS), k)
+        return torch.ops.fcl.cpca_sweep(target, background, torch.tensor(_ALPHAS), k)
 
     def solve(solver: Callable[..., Any], *covariances: Tensor) -> tuple[Tensor, Tensor]:
         values, vectors = solver(*covariances, 2)
@@ -149,7 +149,7 @@ def _ccpca(problem: Problem, dtype: torch.dtype) -> Case:
     """Leaves out the histograms' overlap, a count that rounding can change by one."""
 
     def call(target: Tensor, rest: Tensor) -> Sequence[Tensor]:
-        return torch.ops.fcl.ccpca(target, rest, target.new_tensor(_ALPHAS))[2:]
+        return torch.ops.fcl.ccpca(target, rest, torch.tensor(_ALPHAS))[2:]
 
     def definition(target: Tensor, rest: Tensor) -> Sequence[Tensor]:
         deviations, means = torch.std_mean(torch.cat([target, rest]), 0, correction=0)

@@ -1,6 +1,7 @@
 """Times the loss, forward and backward, on each back end and in plain PyTorch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,7 +36,7 @@ _ON_ACCELERATORS = [
 
 @dataclass(frozen=True)
 class Timing:
-    """``seconds`` has "torch" and "plain", and "native" where the kernels take the problem."""
+    """``seconds`` has "torch", and "native" and "plain" where those can take the problem."""
 
     objective: str
     size: str
@@ -68,12 +69,17 @@ def rivals(
         with backend.forced(forced):
             return step(ours)
 
-    steps = {}
+    steps: dict[str, Callable[[], Sequence[Tensor]]] = {}
     if not backend.missing_kernels(device):
         with backend.forced(None):
             steps[backend.choose(views, labels, objective == "margin")] = partial(step_on, None)
     steps["torch"] = partial(step_on, "torch")
-    return {**steps, "plain": partial(step, _plain_loss(objective, problem, views, labels))}
+    rival = _plain_loss(objective, problem, views, labels)
+    # On a device without eigh, such as Apple's, plain PyTorch has no margin loss.
+    with suppress(NotImplementedError):
+        step(rival)
+        steps["plain"] = partial(step, rival)
+    return steps
 
 
 def _plain_loss(

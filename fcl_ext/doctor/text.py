@@ -41,8 +41,9 @@ def timing_header() -> Iterator[str]:
 def timing(result: Timing) -> Iterator[str]:
     seconds = result.seconds
     cells = [f"{1e3 * seconds[n]:.2f}" if n in seconds else "-" for n in (*_BACKENDS, "plain")]
-    speed_up = seconds["plain"] / seconds.get("native", seconds["torch"])
-    yield _line(f"{result.objective}, {result.size}", [*cells, f"{speed_up:.1f}×"], 10)
+    ours = seconds.get("native", seconds["torch"])
+    speed_up = f"{seconds['plain'] / ours:.1f}×" if "plain" in seconds else "-"
+    yield _line(f"{result.objective}, {result.size}", [*cells, speed_up], 10)
 
 
 def _line(name: str, cells: Iterable[str], width: int) -> str:
