@@ -139,5 +139,5 @@ def fisher_spectrum(
 ) -> Tensor:
     views = arguments.checked_views((z1, z2))
     arguments.check_reg(reg)
-    arguments.warn_of_one_column(z1, normalize)
+    arguments.warn_of_one_column(z1, normalize and may_need_gradient(views))
     return _spectrum((choose(views, needs_eigh=True), reg, normalize), None, *views)
