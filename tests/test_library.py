@@ -44,6 +44,22 @@ def test_an_unknown_back_end_is_an_error():
     assert "but is 'jax'" in run("-c", "import fcl_ext", FCL_EXT_BACKEND="jax").stderr
 
 
+def test_compiled_code_is_not_reused_across_back_ends_or_versions(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "fcl_ext")
+    with (tmp_path / "fcl_ext" / "ops" / "fisher.py").open("a") as source:
+        source.write("# Another version.\n")
+    show = "import torch, fcl_ext; print(torch.compiler.config.cache_key_tag)"
+    cases = [(PACKAGE.parent, ""), (PACKAGE.parent, "torch"), (tmp_path, "")]
+    tags = {
+        run(
+            "-c", show, folder=folder, FCL_EXT_BACKEND=name, TORCH_COMPILE_CACHE_KEY_TAG="mine"
+        ).stdout
+        for folder, name in cases
+    }
+    assert len(tags) == len(cases)
+    assert all(tag.startswith("mine[fcl-ext ") for tag in tags)
+
+
 @pytest.mark.parametrize("isa", ["portable", "avx2"])
 def test_slower_instruction_sets_pass_the_numerical_tests(isa):
     usable = isa in fcl_ext._build_info.supported_isas()

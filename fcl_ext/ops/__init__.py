@@ -1,8 +1,9 @@
 """Registers the operators under ``torch.ops.fcl``. Nothing in this package is public."""
 
-from fcl_ext.ops import library
+from fcl_ext.ops import compile_cache, library
 
 library.load()
+compile_cache.add_to_cache_key()
 
 # The twins must be defined before the modules that register their shapes.
 from fcl_ext.ops import torch_backend  # noqa: E402, F401, I001
