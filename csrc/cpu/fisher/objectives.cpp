@@ -136,17 +136,24 @@ Sum logdet_sum(FeatureForm<T>& form, Index rank, double weight) {
 
 // margin: phi(v) = v, for those within the margin of the least
 
-// No eigenvalue exceeds the largest sum of a row's magnitudes.
+// Whether every eigenvalue is surely below the limit, at a fraction of the cost of finding one.
 template <class T>
-T eigenvalue_bound(const Matrix<T>& symmetric) {
-  T bound = 0;
+bool all_below(const Matrix<T>& symmetric, double limit) {
+  // No eigenvalue exceeds the largest sum of a row's magnitudes, and one reaches the diagonal's
+  // largest.
+  T upper = 0, lower = 0;
   for (Index i = 0; i < symmetric.rows; ++i) {
     Vec<T> sums{};
     for (Index j = 0; j < symmetric.cols; j += kLanes<T>)
       sums += magnitude(load(symmetric.row(i) + j));
-    bound = std::max(bound, sum_lanes(sums));
+    upper = std::max(upper, sum_lanes(sums));
+    lower = std::max(lower, symmetric(i, i));
   }
-  return bound;
+  if (upper < limit || 2 * lower >= limit) return upper < limit;
+  // In between, limit I - K has a Cholesky factor just if all are below.
+  Matrix<T> negated(symmetric.rows, symmetric.cols);
+  scale_gradient<T>(-1, symmetric, negated);
+  return factor(std::move(negated), limit).has_value();
 }
 
 double weight_of(Criterion criterion, Index count) {
@@ -161,7 +168,7 @@ std::optional<double> margin_loss(AnyForm<T>& form, Index rank, Criterion criter
   const Index size = reduced->rows, first = size - rank;
   Index count = rank;
   Eigenpairs<T> outside{{}, Matrix<T>(size, 0)};
-  if (eigenvalue_bound(*reduced) >= criterion.margin) {
+  if (!all_below(*reduced, criterion.margin)) {
     const SymmetricEigen<T> eigen(copy_of<T>(*reduced));
     const double largest = eigen.value(size - 1);
     const Index least = std::clamp(eigen.count_below(kNullShare * largest), first, size - 1);
