@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import spectral_clustering
 
-from fcl_ext.ops.contrast.pencil import Pencil
-from fcl_ext.ops.contrast.products import product
+from fcl_ext._sweep.pencil import Pencil
+from fcl_ext._sweep.products import product
 
 # Added to the background's variances, so that the ratio is finite where they vanish.
 ETA = 1e-3

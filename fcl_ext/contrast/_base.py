@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fcl_ext._sweep.moments import check_finite
+from fcl_ext._sweep.products import device_product
+from fcl_ext._sweep.ranks import Ranks
 from fcl_ext.contrast._inputs import Source
-from fcl_ext.ops.contrast.moments import check_finite
-from fcl_ext.ops.contrast.products import device_product
-from fcl_ext.ops.contrast.ranks import Ranks
 
 # A stored estimator is its parameters, arrays and numbers, in lists and dicts. Raise this when they
 # change, and convert the older states in __setstate__.

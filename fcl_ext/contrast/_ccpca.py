@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fcl_ext._sweep.clusters import sweep_clusters, toward_cluster
+from fcl_ext._sweep.covariances import check_scaling
+from fcl_ext._sweep.pencil import Pencil
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.rows import Chunk, Table
 from fcl_ext.contrast._base import ContrastiveTransformer
 from fcl_ext.contrast._inputs import Source, checked_alphas, grid
 from fcl_ext.contrast._labels import Labels
-from fcl_ext.ops.contrast.clusters import sweep_clusters, toward_cluster
-from fcl_ext.ops.contrast.covariances import check_scaling
-from fcl_ext.ops.contrast.operators import check_gamma
-from fcl_ext.ops.contrast.pencil import Pencil
-from fcl_ext.ops.contrast.ranks import Ranks
-from fcl_ext.ops.contrast.rows import Chunk, Table
+from fcl_ext.ops.contrast import check_gamma
 
 
 class CCPCA(ContrastiveTransformer):

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from fcl_ext._sweep.covariances import check_scaling, contrast_groups
+from fcl_ext._sweep.pencil import Pencil
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.rows import Chunk, Table, work_type
 from fcl_ext.contrast._alpha_selection import representatives, trace_ratio_alpha
 from fcl_ext.contrast._base import ContrastiveTransformer
 from fcl_ext.contrast._inputs import Source, checked_alphas, grid
-from fcl_ext.ops.contrast.covariances import check_scaling, contrast_groups
-from fcl_ext.ops.contrast.pencil import Pencil
-from fcl_ext.ops.contrast.ranks import Ranks
-from fcl_ext.ops.contrast.rows import Chunk, Table, work_type
 
 
 class AlphaPath(NamedTuple):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from torch import Tensor
 
-from fcl_ext.ops.contrast.ranks import Ranks
-from fcl_ext.ops.contrast.rows import chunk_ranges, work_type
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.rows import chunk_ranges, work_type
 
 _NARROW = (np.dtype(np.float16), np.dtype(np.float32))
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
-from fcl_ext.ops.contrast.ranks import Ranks
-from fcl_ext.ops.contrast.rows import chunk_ranges
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.rows import chunk_ranges
 
 # A column of text keeps the noise label as it was written.
 _NOISE = (-1, "-1")

@@ -2,9 +2,9 @@
 
 import torch
 
-from fcl_ext.ops.contrast.covariances import is_wide
-from fcl_ext.ops.contrast.overlap import MOST_BINS
-from fcl_ext.ops.contrast.rows import CHUNK_BYTES
+from fcl_ext._sweep.covariances import is_wide
+from fcl_ext._sweep.overlap import MOST_BINS
+from fcl_ext._sweep.rows import CHUNK_BYTES
 
 
 def fit_bytes(

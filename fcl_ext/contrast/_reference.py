@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fcl_ext.ops.contrast.overlap import NO_SPREAD
+from fcl_ext._sweep.overlap import NO_SPREAD
 
 
 def cpca_sweep(

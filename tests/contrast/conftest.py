@@ -22,11 +22,11 @@ def set_threads():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("fcl_ext.ops.contrast.rows.CHUNK_BYTES", 4096)
+    monkeypatch.setattr("fcl_ext._sweep.rows.CHUNK_BYTES", 4096)
 
 
 @pytest.fixture
 def device_route(monkeypatch):
     """Sends CPU tensors through the code that CUDA tensors take."""
-    monkeypatch.setattr("fcl_ext.ops.contrast.products.is_native", lambda device: False)
-    monkeypatch.setattr("fcl_ext.ops.contrast.operators._MOST_FUSED_WORK", 0)
+    monkeypatch.setattr("fcl_ext._sweep.products.is_native", lambda device: False)
+    monkeypatch.setattr("fcl_ext.ops.contrast._MOST_FUSED_WORK", 0)

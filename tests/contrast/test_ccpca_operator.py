@@ -13,7 +13,7 @@ SCALINGS = ["pooled", "separate", "none"]
 def route(request, monkeypatch):
     """The three ways through the operator, which must agree."""
     if request.param != "one call":
-        monkeypatch.setattr("fcl_ext.ops.contrast.operators._MOST_FUSED_WORK", 0)
+        monkeypatch.setattr("fcl_ext.ops.contrast._MOST_FUSED_WORK", 0)
         request.getfixturevalue("small_chunks")
     if request.param == "device":
         request.getfixturevalue("device_route")
@@ -134,7 +134,7 @@ def test_float32_columns_too_small_or_large_to_square(size, grid):
 
 
 def test_an_outlier_makes_axes_take_turns(monkeypatch, grid, route):
-    monkeypatch.setattr("fcl_ext.ops.contrast.overlap.MOST_BINS", 300)
+    monkeypatch.setattr("fcl_ext._sweep.overlap.MOST_BINS", 300)
     target, rest = cluster_and_rest(500, 1500, 4)
     rest[0] *= 1e3
     assert_close(ccpca(target, rest, grid), reference.ccpca(target, rest, grid))

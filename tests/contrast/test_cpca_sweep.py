@@ -120,7 +120,7 @@ def test_reads_the_lower_triangles_at_any_strides(d, k, grid):
 def test_a_long_sweep_is_split_into_short_calls(monkeypatch, grid):
     arguments = covariance(40, 12), covariance(40, 12), grid
     expected = cpca_sweep(*arguments)
-    monkeypatch.setattr("fcl_ext.ops.contrast.pencil._WORK_PER_CALL", 2e6)
+    monkeypatch.setattr("fcl_ext._sweep.pencil._WORK_PER_CALL", 2e6)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         torch.testing.assert_close(cpca_sweep(*arguments), expected)
     assert sum(event.name == "fcl::_cpca_sweep" for event in profile.events()) == 5

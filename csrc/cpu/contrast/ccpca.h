@@ -1,4 +1,4 @@
-// ccPCA for one cluster in one call. fcl_ext/ops/contrast/clusters.py chains the same kernels in
+// ccPCA for one cluster in one call. fcl_ext/_sweep/clusters.py chains the same kernels in
 // steps, for many clusters and for tables that are large, wide or not on the CPU.
 #pragma once
 

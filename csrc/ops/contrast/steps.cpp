@@ -1,4 +1,4 @@
-// The private operators from which fcl_ext/ops/contrast builds its passes over chunks of rows.
+// The private operators from which fcl_ext/_sweep builds its passes over chunks of rows.
 // Rows are float32 or float64; what is summed over chunks is float64 or int64, and grows in place.
 #include "cpu/contrast/moments.h"
 #include "cpu/contrast/projections.h"

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext.ops.contrast.clusters import sweep_clusters
-from fcl_ext.ops.contrast.covariances import SCALINGS, check_scaling, is_wide
-from fcl_ext.ops.contrast.pencil import top_eigenpairs
-from fcl_ext.ops.contrast.rows import stacked, work_type
+from fcl_ext._sweep.clusters import sweep_clusters
+from fcl_ext._sweep.covariances import SCALINGS, check_scaling, is_wide
+from fcl_ext._sweep.pencil import top_eigenpairs
+from fcl_ext._sweep.rows import stacked, work_type
 from fcl_ext.ops.registration import LIBRARY
 
 # One native call cannot be interrupted, and copies a table whose rows are not contiguous. So it

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
-from fcl_ext.ops.contrast import products
-from fcl_ext.ops.contrast.rows import CHUNK_BYTES, Table
+from fcl_ext._sweep import products
+from fcl_ext._sweep.rows import CHUNK_BYTES, Table
 
 # A projection's variance is rounding noise below this many ε of its terms' variances.
 NO_SPREAD = 16

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fcl_ext.ops.contrast.moments import (
+from fcl_ext._sweep.moments import (
     Moments,
     check_finite,
     group_moments,
     leave_each_out,
     merge,
 )
-from fcl_ext.ops.contrast.pencil import Pencil
-from fcl_ext.ops.contrast.products import product, row_basis
-from fcl_ext.ops.contrast.rows import Table
+from fcl_ext._sweep.pencil import Pencil
+from fcl_ext._sweep.products import product, row_basis
+from fcl_ext._sweep.rows import Table
 
 # The position is the scaling's number in the native operators.
 SCALINGS = ("pooled", "separate", "none")

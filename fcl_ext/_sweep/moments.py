@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
-from fcl_ext.ops.contrast import products
-from fcl_ext.ops.contrast.ranks import Ranks
-from fcl_ext.ops.contrast.rows import Table
+from fcl_ext._sweep import products
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.rows import Table
 
 
 class Moments(NamedTuple):

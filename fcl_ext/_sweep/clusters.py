@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fcl_ext.ops.contrast.covariances import Columns, contrast_clusters
-from fcl_ext.ops.contrast.overlap import Axes, measure
-from fcl_ext.ops.contrast.pencil import Pencil
-from fcl_ext.ops.contrast.rows import Table
+from fcl_ext._sweep.covariances import Columns, contrast_clusters
+from fcl_ext._sweep.overlap import Axes, measure
+from fcl_ext._sweep.pencil import Pencil
+from fcl_ext._sweep.rows import Table
 
 
 class ClusterSweep(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
-from fcl_ext.ops.contrast.products import product
+from fcl_ext._sweep.products import product
 
 # A native call cannot be interrupted, so none is given much more than this many d³.
 _WORK_PER_CALL = 1e11
