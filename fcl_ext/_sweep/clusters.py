@@ -1,18 +1,27 @@
-"""ccPCA for all the clusters of a table at once, in steps that share each pass over the rows.
+"""The driver of ccPCA, for ``fcl::ccpca`` and ``CCPCA`` alike. All clusters share each pass.
 
-csrc/cpu/contrast/ccpca.cpp chains the same kernels for one cluster in a single call.
+A table that is small enough goes through csrc/cpu/contrast/ccpca.cpp in one call. Any other goes
+through the same kernels in steps.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from fcl_ext._sweep.covariances import Columns, contrast_clusters
+from fcl_ext._sweep import products
+from fcl_ext._sweep.covariances import SCALINGS, Columns, contrast_clusters, spans_rows
 from fcl_ext._sweep.overlap import Axes, measure
 from fcl_ext._sweep.pencil import Pencil
 from fcl_ext._sweep.rows import Table
+
+# One native call cannot be interrupted, and may copy the table. So it takes only jobs of at most
+# this many multiply-adds, and entries of the table, its covariances or its histograms.
+_MOST_FUSED_WORK = 1e11
+_MOST_FUSED_ENTRIES = 1 << 24
 
 
 class ClusterSweep(NamedTuple):
@@ -27,11 +36,25 @@ class ClusterSweep(NamedTuple):
     best: NDArray  # [c]
 
 
+def check_gamma(gamma: float) -> None:
+    if not 0 <= gamma < math.inf:
+        raise ValueError(f"gamma must be finite and at least 0, but got {gamma}")
+
+
 def toward_cluster(pencil: Pencil, offset: NDArray, alphas: NDArray) -> tuple[NDArray, NDArray]:
     """Top eigenvalues [q] and loadings [q, d], signed to put the cluster on the high side."""
     values, loadings = (each[:, 0] for each in pencil.sweep(alphas, 1))
     loadings[np.einsum("qd,d->q", loadings, offset) < 0] *= -1
     return values, loadings + 0  # Adding 0 clears the sign of a constant column's zero.
+
+
+def fits_one_call(rows: int, d: int, clusters: int, alphas: int, scaling: str) -> bool:
+    axes = clusters * alphas
+    return (
+        not spans_rows(rows, d, scaling)
+        and max(rows * max(d, 16), clusters * d * d, axes * rows ** (5 / 6)) <= _MOST_FUSED_ENTRIES
+        and rows * (d + 32) * (d + 2 * axes) + axes * d * d * d <= _MOST_FUSED_WORK
+    )
 
 
 def sweep_clusters(
@@ -43,6 +66,40 @@ def sweep_clusters(
 ) -> ClusterSweep:
     """The table's last group is noise: part of every rest, and no cluster."""
     progress = progress or (lambda fraction: None)
+    progress(0.5 / (table.groups + 1))
+    at_hand = table.is_one_chunk and products.is_native(table.device)
+    if at_hand and fits_one_call(
+        table.rows, table.features, table.groups - 1, len(alphas), scaling
+    ):
+        found = _in_one_call(table, alphas, gamma, scaling)
+    else:
+        found = _in_steps(table, alphas, gamma, scaling, progress)
+    progress(1.0)
+    return found
+
+
+def _in_one_call(table: Table, alphas: NDArray, gamma: float, scaling: str) -> ClusterSweep:
+    rows, groups = (
+        parts[0] if len(parts) == 1 else torch.cat(parts)
+        for parts in zip(*table.chunks(), strict=True)
+    )
+    results = torch.ops.fcl._ccpca_of_groups(
+        rows, groups, table.groups - 1, torch.from_numpy(alphas), gamma, SCALINGS.index(scaling)
+    )
+    best, overlap, variance, components, values, *kept = (each.numpy() for each in results)
+    counts, means, mean, column_variance, lower = kept
+    columns = Columns.of(mean, column_variance, scaling, table)
+    whole, *rests = lower + np.tril(lower, -1).swapaxes(1, 2)
+    pencils = [Pencil(whole, rest, columns.varies) for rest in rests]
+    offsets = (means[:-1] - mean) / columns.scale
+    return ClusterSweep(
+        columns, counts[:-1], offsets, pencils, values, components, overlap, variance, best
+    )
+
+
+def _in_steps(
+    table: Table, alphas: NDArray, gamma: float, scaling: str, progress: Callable[[float], object]
+) -> ClusterSweep:
     columns, counts, means, lazy_pencils = contrast_clusters(table, scaling)
     offsets = (means - columns.mean) / columns.scale
     dtype = table.numpy_type
@@ -76,7 +133,6 @@ def sweep_clusters(
     eligible = has_spread & (variance >= gamma * variance[:, :1].astype(np.float64))
     eligible[:, 0] = True
     best = np.where(eligible, overlap, table.rows).argmin(axis=1)
-    progress(1.0)
     return ClusterSweep(
         columns, counts, offsets, pencils, values, components, overlap, variance, best
     )

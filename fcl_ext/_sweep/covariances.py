@@ -37,6 +37,10 @@ class Columns(NamedTuple):
         scale = np.sqrt(np.where(varies & (scaling != "none"), variance, 1))
         return cls(mean, variance, scale, varies)
 
+    def beside(self, target: "Columns", scaling: str) -> "Columns":
+        """These columns as a background, which keeps its own scale only if that is asked for."""
+        return self if scaling == "separate" else self._replace(scale=target.scale)
+
 
 class Clusters(NamedTuple):
     """ccPCA's view of a table whose last group is noise."""
@@ -47,9 +51,22 @@ class Clusters(NamedTuple):
     pencils: Iterator[Pencil]  # the whole table against each cluster's rest
 
 
+class Contrast(NamedTuple):
+    """cPCA's view of a target and a background."""
+
+    target: Columns
+    background: Columns  # with the scale that its rows are divided by
+    pencil: Pencil
+
+
 def is_wide(rows: int, features: int) -> bool:
     """Whether working in the span of this many rows is cheaper than working with the columns."""
     return 4 * rows <= 3 * features and features > 32
+
+
+def spans_rows(rows: int, features: int, scaling: str) -> bool:
+    """``is_wide`` for ccPCA, where a rest that is scaled on its own leaves the whole's span."""
+    return is_wide(2 * rows if scaling == "separate" else rows, features)
 
 
 def check_scaling(scaling: str) -> None:
@@ -57,24 +74,24 @@ def check_scaling(scaling: str) -> None:
         raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}, but got {scaling!r}")
 
 
-def contrast_groups(table: Table, scaling: str, k: int) -> tuple[Columns, Pencil]:
+def contrast_groups(table: Table, scaling: str, k: int) -> Contrast:
     """Group 0 against group 1, which may be empty, for up to k components."""
     if is_wide(table.rows + k, table.features):
         rows, groups = _gather(table)
         return _contrast_rows(rows[groups == 0], rows[groups == 1], scaling, k, table)
     target, background = group_moments(table)
     columns = _columns(target, scaling, table)
-    own = _columns(background, scaling, table) if scaling == "separate" else columns
-    return columns, Pencil(
+    own = _columns(background, scaling, table).beside(columns, scaling)
+    pencil = Pencil(
         _covariance(target, columns.scale, columns.varies, table.numpy_type),
         _covariance(background, own.scale, columns.varies, table.numpy_type),
         columns.varies,
     )
+    return Contrast(columns, own, pencil)
 
 
 def contrast_clusters(table: Table, scaling: str) -> Clusters:
-    # Scaled on its own, the rest leaves the span of the whole.
-    if is_wide(table.rows * (2 if scaling == "separate" else 1), table.features):
+    if spans_rows(table.rows, table.features, scaling):
         return _contrast_wide_clusters(table, scaling)
     *clusters, noise = group_moments(table)
     whole, dtype = reduce(merge, clusters, noise), table.numpy_type
@@ -82,7 +99,7 @@ def contrast_clusters(table: Table, scaling: str) -> Clusters:
     target = _covariance(whole, columns.scale, columns.varies, dtype)
 
     def pencil(rest: Moments) -> Pencil:
-        own = _columns(rest, scaling, table) if scaling == "separate" else columns
+        own = _columns(rest, scaling, table).beside(columns, scaling)
         return Pencil(target, _covariance(rest, own.scale, columns.varies, dtype), columns.varies)
 
     counts, means, _ = zip(*clusters, strict=True)
@@ -99,7 +116,9 @@ def _columns(moments: Moments, scaling: str, table: Table) -> Columns:
 def _covariance(moments: Moments, scale: NDArray, keep: NDArray, dtype: DTypeLike) -> NDArray:
     scatter = moments.scatter if keep.all() else moments.scatter[np.ix_(keep, keep)]
     weights = 1 / (scale[keep] * np.sqrt(max(moments.rows - 1, 1)))
-    return (scatter * weights[:, None] * weights).astype(dtype, copy=False)
+    covariance = scatter * weights[:, None]
+    covariance *= weights
+    return covariance.astype(dtype, copy=False)
 
 
 def _gather(table: Table) -> tuple[NDArray, NDArray]:
@@ -144,26 +163,27 @@ def _span(rows: NDArray, extra: int, table: Table) -> tuple[NDArray | None, NDAr
 
 def _contrast_rows(
     target: NDArray, background: NDArray, scaling: str, k: int, table: Table
-) -> tuple[Columns, Pencil]:
+) -> Contrast:
     (columns, target), (own, background) = (
         _centre(target, scaling, table),
         _centre(background, scaling, table),
     )
-    background_scale = (own if scaling == "separate" else columns).scale
+    own = own.beside(columns, scaling)
     rows = np.concatenate(
         [
             _standardise(target, columns.scale, columns.varies, table),
-            _standardise(background, background_scale, columns.varies, table),
+            _standardise(background, own.scale, columns.varies, table),
         ]
     )
     # Outside the span every eigenvalue is 0, which outranks a negative one inside: keep k of those.
     basis, coordinates = _span(rows, k, table)
-    return columns, Pencil(
+    pencil = Pencil(
         _coordinate_covariance(coordinates[: len(target)], table),
         _coordinate_covariance(coordinates[len(target) :], table),
         columns.varies,
         basis,
     )
+    return Contrast(columns, own, pencil)
 
 
 def _contrast_wide_clusters(table: Table, scaling: str) -> Clusters:
@@ -172,7 +192,7 @@ def _contrast_wide_clusters(table: Table, scaling: str) -> Clusters:
     members = [groups == cluster for cluster in range(table.groups - 1)]
     means = np.stack([_centre(rows[each], scaling, table)[0].mean for each in members])
     if scaling == "separate":
-        pencils = (_contrast_rows(rows, rows[~each], scaling, 1, table)[1] for each in members)
+        pencils = (_contrast_rows(rows, rows[~each], scaling, 1, table).pencil for each in members)
     else:
         standardised = _standardise(centred, columns.scale, columns.varies, table)
         basis, coordinates = _span(standardised, 1, table)

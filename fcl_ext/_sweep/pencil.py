@@ -10,20 +10,46 @@ from torch import Tensor, from_numpy
 from fcl_ext._sweep.products import product
 
 # A native call cannot be interrupted, so none is given much more than this many d³.
-_WORK_PER_CALL = 1e11
+_WORK_PER_CALL = 3e10
+# From this size on, a Cholesky factor for each of a few vectors beats one tridiagonal reduction.
+_LEAST_DEFLATED_SIZE = 1500
+_MOST_DEFLATED = 4
 
 
 def top_eigenpairs(
     target: Tensor, background: Tensor, alphas: Tensor, k: int
 ) -> tuple[Tensor, Tensor]:
     """``fcl::cpca_sweep`` on checked CPU tensors."""
-    # Small matrices run further from the processor's peak, and several vectors take a slower path.
-    step = max(2, int(_WORK_PER_CALL / (len(target) + 50) ** 3 / (1 if k == 1 else 4)))
-    if len(alphas) <= step:
-        return torch.ops.fcl._cpca_sweep(target, background, alphas, k)
-    parts = [torch.ops.fcl._cpca_sweep(target, background, some, k) for some in alphas.split(step)]
+    if 1 < k <= _MOST_DEFLATED and len(target) >= _LEAST_DEFLATED_SIZE:
+        parts = [_one_by_one(target, background, alpha, k) for alpha in alphas.split(1)]
+    else:
+        # Small matrices run further from the peak, and several vectors take a slower path.
+        step = max(1, int(_WORK_PER_CALL / (len(target) + 50) ** 3 / (1 if k == 1 else 4)))
+        if len(alphas) <= step:
+            return torch.ops.fcl._cpca_sweep(target, background, alphas, k)
+        parts = [
+            torch.ops.fcl._cpca_sweep(target, background, some, k) for some in alphas.split(step)
+        ]
     values, vectors = zip(*parts, strict=True)
     return torch.cat(values), torch.cat(vectors)
+
+
+def _one_by_one(target: Tensor, background: Tensor, alpha: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Moves each eigenvalue found beneath all others, so that the next is the top."""
+    pairs = [torch.ops.fcl._cpca_sweep(target, background, alpha, 1)]
+    contrast = target.add(background, alpha=-float(alpha)).tril_()
+    unit = float(torch.linalg.vector_norm(contrast, torch.inf)) or 1.0
+    contrast /= unit
+    # The lower triangle's Frobenius norm, times √2, bounds every eigenvalue.
+    bottom = -2 * float(torch.linalg.vector_norm(contrast)) or -1.0
+    while len(pairs) < k:
+        value, vector = (each.flatten() for each in pairs[-1])
+        contrast.addr_(vector, vector, alpha=bottom - float(value) / unit)
+        value, vector = torch.ops.fcl._cpca_sweep(contrast, contrast, 0 * alpha, 1)
+        pairs.append((value * unit, vector))
+    values, vectors = (torch.cat(each, dim=1) for each in zip(*pairs, strict=True))
+    order = values[0].argsort(descending=True, stable=True)  # Rounding may swap tied values.
+    return values[:, order], vectors[:, order]
 
 
 class Pencil(NamedTuple):
@@ -47,11 +73,41 @@ class Pencil(NamedTuple):
     def sweep(self, alphas: NDArray, k: int) -> tuple[NDArray, NDArray]:
         """Eigenvalues [q, k] and loadings [q, k, d], each with its largest entry positive."""
         values, vectors = self.solve(alphas, k)
-        vectors = vectors.reshape(values.size, len(self.target))
+        return values, self._loadings(vectors)
+
+    def ratios(self, ridges: NDArray, k: int) -> tuple[NDArray, NDArray]:
+        """As ``sweep``, for the problems ``target u = λ (background + ridge I) u``."""
+        size, dtype = len(self.target), self.target.dtype
+        values, vectors = np.zeros((len(ridges), k), dtype), np.zeros((len(ridges), k, size), dtype)
+        found, pair = min(k, size), (from_numpy(self.target), from_numpy(self.background))
+        for at, ridge in enumerate(ridges.tolist() if found else ()):
+            every_value, every_vector = torch.ops.fcl.generalized_eigh(*pair, ridge)
+            top = every_vector[:, -found:].T.flip(0).double()
+            values[at, :found] = every_value[-found:].flip(0).numpy()
+            vectors[at, :found] = (top / top.norm(dim=1, keepdim=True)).numpy()
+        return values, self._loadings(vectors)
+
+    def variances(self, loadings: NDArray) -> NDArray:
+        """[2, k]: the target's and the background's variance along each of [k, d] loadings."""
+        vectors = np.ascontiguousarray(loadings[:, self.varies])
+        if not vectors.size:
+            return np.zeros((2, len(loadings)))
+        if self.basis is not None:
+            vectors = product(vectors, self.basis)
+        along = [product(vectors, each) * vectors for each in (self.target, self.background)]
+        return np.sum(along, axis=2, dtype=np.float64).clip(0)
+
+    def total_variances(self) -> NDArray:
+        """[2]: the target's and the background's, over all columns that take part."""
+        return np.array([each.trace(dtype=np.float64) for each in (self.target, self.background)])
+
+    def _loadings(self, vectors: NDArray) -> NDArray:
+        q, k, size = vectors.shape
+        vectors = vectors.reshape(q * k, size)
         if self.basis is not None:
             vectors = product(vectors, self.basis.T)
-            largest = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1)[:, None], axis=1)
-            vectors[largest[:, 0] < 0] *= -1
-        loadings = np.zeros((values.size, len(self.varies)), vectors.dtype)
+        loadings = np.zeros((q * k, len(self.varies)), vectors.dtype)
         loadings[:, self.varies] = vectors
-        return values, loadings.reshape(len(alphas), k, -1)
+        largest = loadings[np.arange(q * k), np.abs(loadings).argmax(axis=1)]
+        loadings[largest < 0] *= -1
+        return loadings.reshape(q, k, -1) + 0  # Adding 0 clears the sign of a zero.

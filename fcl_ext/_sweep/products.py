@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
 CPU = torch.device("cpu")
+# A native call cannot be interrupted, so none is given many more multiply-adds than this.
+_WORK_PER_CALL = 1e10
 
 
 def is_native(device: torch.device) -> bool:
@@ -24,13 +26,18 @@ def device_product(left: Tensor, right: Tensor) -> Tensor:
 def product(left: NDArray, right: NDArray, device: torch.device = CPU) -> NDArray:
     """``left @ right.T``. Unlike a BLAS, the CPU gives the same bits for any thread count."""
     if is_native(device):
-        return torch.ops.fcl._row_products(from_numpy(left), from_numpy(right)).numpy()
+        blocks = from_numpy(left).split(max(1, int(_WORK_PER_CALL / max(right.size, 1))))
+        parts = [torch.ops.fcl._row_products(block, from_numpy(right)) for block in blocks]
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).numpy()
     return device_product(from_numpy(left).to(device), from_numpy(right)).cpu().numpy()
 
 
 def row_basis(rows: NDArray, extra: int, device: torch.device) -> NDArray:
     """Orthonormal rows that span ``rows`` and at least ``extra`` further directions."""
-    if is_native(device):
-        return torch.ops.fcl._row_basis(from_numpy(rows), extra).numpy()
-    padded = from_numpy(np.pad(rows, ((0, extra), (0, 0)))).to(device)
-    return torch.linalg.qr(padded.T).Q.T.contiguous().cpu().numpy()
+    basis = from_numpy(np.ascontiguousarray(np.pad(rows, ((0, extra), (0, 0)))))
+    if not is_native(device):
+        return torch.linalg.qr(basis.to(device).T).Q.T.contiguous().cpu().numpy()
+    step = max(1, int(_WORK_PER_CALL / (2 * basis.numel())))
+    for done in range(0, len(basis), step):
+        torch.ops.fcl._extend_basis(basis[: done + step], done)
+    return basis.numpy()

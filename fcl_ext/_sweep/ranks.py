@@ -11,6 +11,13 @@ from numpy.typing import NDArray
 Value = TypeVar("Value")
 
 
+def _collective_device() -> str:
+    """A kind of device that the process group serves, and the CPU if it can."""
+    # The backend's name is "undefined" unless the user gave one. This reads "cuda:nccl,cpu:gloo".
+    served = [pair.partition(":")[0] for pair in dist.get_backend_config().split(",")]
+    return "cpu" if "cpu" in served else served[0]
+
+
 class Ranks(NamedTuple):
     """Every rank must call the same methods in the same order."""
 
@@ -35,7 +42,7 @@ class Ranks(NamedTuple):
         """Replaces a contiguous array by the ranks' SUM, MIN or MAX."""
         if self.size > 1:
             host = torch.from_numpy(array)
-            tensor = host.cuda() if dist.get_backend() == "nccl" else host
+            tensor = host.to(_collective_device())
             dist.all_reduce(tensor, getattr(dist.ReduceOp, operation))
             host.copy_(tensor)
 

@@ -33,6 +33,12 @@ class Table(NamedTuple):
     def numpy_type(self) -> np.dtype:
         return np.dtype(f"f{self.dtype.itemsize}")
 
+    @property
+    def is_one_chunk(self) -> bool:
+        """Whether all rows are in this process, and few enough to be held at once."""
+        first = next(chunk_ranges(self.rows, self.features, self.dtype.itemsize))
+        return self.ranks.size == 1 and first.stop == self.rows
+
 
 def chunk_ranges(rows: int, features: int, itemsize: int = 8) -> Iterator[slice]:
     # Each row also brings a group number, and a few copies of its label on the way to it.

@@ -1,7 +1,8 @@
 """Report what sets each cluster of a table apart.
 
 Contrasts each cluster with all other rows by ccPCA, or the table with a background by cPCA, and
-writes report.html, contributions.csv and summary.json. With no table it runs on wine data.
+tests each result on held-out rows. Writes report.html, summary.json, contributions.csv and
+scores.csv. With no table it runs on wine data.
 """
 
 import argparse
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("contrast"), metavar="DIR", help="default: ./contrast"
     )
+    parser.add_argument("--no-page", action="store_true", help="skip report.html, to save time")
 
     add = parser.add_argument_group("what to contrast").add_argument
     add("--label", metavar="COLUMN", help="the clusters; blank and -1 are noise")
@@ -34,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--clusters", type=_at_least(int, 2), metavar="N", help="how many clusters to find")
     add("--eps", type=_at_least(float, 1e-9), help="DBSCAN's radius in the t-SNE map")
-    add("--seed", type=_at_least(int, 0), help="for finding clusters (default: 0)")
+    add("--seed", type=_at_least(int, 0), help="for the held-out test or --cluster (default: 0)")
 
     add = parser.add_argument_group("reading the table").add_argument
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
@@ -48,7 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the method").add_argument
     add("--scaling", choices=["pooled", "separate", "none"], help="default: pooled")
     add(
-        "--alpha", type=_at_least(float, 0), help="a fixed contrast (default: chosen from the data)"
+        "--alpha",
+        type=_alpha,
+        help="a fixed contrast, or auto (the default); with --background also ratio or trace_ratio",
     )
     add("--alphas", type=_at_least(float, 0), nargs="+", metavar="A", help="candidates for alpha")
     add(
@@ -62,16 +66,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_combination(args)
-    from fcl_ext.report.contrast import job
+    from fcl_ext.report.contrast import job, verdicts
 
-    summary = job.run(args)
+    options = {name: value for name, value in vars(args).items() if name in job.OPTIONS}
+    summary = job.run(job.Request(**options))
+    for line in verdicts.lines(summary):
+        say(line, sys.stdout)
+    sys.stdout.flush()
     for note in summary["notes"]:
         say(f"note: {note}", sys.stderr)
-    for group in summary.get("clusters") or summary["components"]:
-        size = f" ({group['rows']:,} rows, alpha {group['alpha']:.3g})" if "rows" in group else ""
-        features = ", ".join(feature["name"] for feature in group["top_features"][:3])
-        say(f"{group['name']}{size}: {features}", sys.stdout)
-    say(f"Wrote {args.out / 'report.html'}", sys.stdout)
+    say(f"Wrote {args.out / ('summary.json' if args.no_page else 'report.html')}", sys.stdout)
 
 
 def _check_combination(args: argparse.Namespace) -> None:
@@ -92,10 +96,12 @@ def _check_combination(args: argparse.Namespace) -> None:
         refuse("cluster alphas gamma align_signs", "does not apply with --background")
     else:
         refuse("components", "needs --background")
+        if args.alpha in ("ratio", "trace_ratio"):
+            raise ValueError(f"--alpha {args.alpha} needs --background")
     if args.cluster:
         refuse("label", "and --cluster both give the clusters; --ignore leaves a column out")
     else:
-        refuse("clusters eps seed", "needs --cluster")
+        refuse("clusters eps", "needs --cluster")
     if args.cluster == "kmeans" or args.clusters:
         refuse("eps", "applies to neither k-means nor --clusters")
 
@@ -108,6 +114,16 @@ def _at_least(kind: type, least: float) -> Callable[[str], float]:
         return value
 
     return number
+
+
+def _alpha(text: str) -> float | str:
+    if text in ("auto", "ratio", "trace_ratio"):
+        return text
+    try:
+        return _at_least(float, 0)(text)
+    except ValueError:
+        problem = f"must be a number, auto, ratio or trace_ratio, got {text}"
+        raise argparse.ArgumentTypeError(problem) from None
 
 
 def _shape(text: str) -> tuple[int, ...]:

@@ -1,8 +1,7 @@
-"""Two ways to choose cPCA's α."""
+"""Ways to choose cPCA's α from the covariances alone."""
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.cluster import spectral_clustering
 
 from fcl_ext._sweep.pencil import Pencil
 from fcl_ext._sweep.products import product
@@ -42,6 +41,8 @@ def representatives(subspaces: NDArray, count: int) -> NDArray:
     distinct = np.flatnonzero(~np.tril(affinity > 1 - 1e-5, -1).any(axis=1))
     if len(distinct) <= count or count == 1:
         return distinct[:count]
+    from sklearn.cluster import spectral_clustering  # Slow to import, and a fit never needs it.
+
     # The floor keeps the graph connected across a jump of the subspace.
     labels = spectral_clustering(
         affinity + 1e-6, n_clusters=count, assign_labels="cluster_qr", random_state=0

@@ -3,20 +3,17 @@
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fcl_ext._sweep.moments import check_finite
-from fcl_ext._sweep.products import device_product
 from fcl_ext._sweep.ranks import Ranks
 from fcl_ext.contrast._inputs import Source
 
 # A stored estimator is its parameters, arrays and numbers, in lists and dicts. Raise this when they
 # change, and convert the older states in __setstate__.
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 
 class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -31,14 +28,7 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         check_is_fitted(self)
         source = Source(X, "X")
         self._check_columns(X, source, reset=False)
-        mean = torch.tensor(self.mean_, dtype=source.dtype, device=source.device)
-        weights = mean.new_tensor(self.components_ / self.scale_.astype(np.float64))
-        projections = mean.new_empty(source.rows, len(weights), device="cpu")
-        for span, rows in source.read(source.dtype):
-            centred = rows - mean
-            check_finite(centred.sum(dim=0, keepdim=True).cpu().numpy())
-            projections[span] = device_product(centred, weights)
-        return projections.numpy()
+        return source.project(self.mean_, self.components_ / self.scale_.astype(np.float64))
 
     def _check_columns(self, X: Any, source: Source, reset: bool) -> None:
         named = X if hasattr(X, "columns") else source.table

@@ -1,7 +1,7 @@
 """``CCPCA``: what sets each cluster apart from the rest."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._sweep.clusters import sweep_clusters, toward_cluster
+from fcl_ext._sweep.clusters import check_gamma, sweep_clusters, toward_cluster
 from fcl_ext._sweep.covariances import check_scaling
 from fcl_ext._sweep.pencil import Pencil
 from fcl_ext._sweep.ranks import Ranks
-from fcl_ext._sweep.rows import Chunk, Table
 from fcl_ext.contrast._base import ContrastiveTransformer
-from fcl_ext.contrast._inputs import Source, checked_alphas, grid
+from fcl_ext.contrast._inputs import Source, checked_alphas, grid, labelled
 from fcl_ext.contrast._labels import Labels
-from fcl_ext.ops.contrast import check_gamma
+from fcl_ext.contrast._memory import require_covariances
 
 
 class CCPCA(ContrastiveTransformer):
@@ -48,6 +47,7 @@ class CCPCA(ContrastiveTransformer):
         path_components_: [c, q, d].
         path_eigenvalues_, path_overlap_, path_variance_: [c, q].
         best_index_: [c], where on the path ``"auto"`` lies.
+        at_grid_end_: [c], whether the chosen α ends the grid, so that a better one may lie beyond.
 
     Example:
         >>> X, y = sklearn.datasets.load_wine(return_X_y=True)
@@ -90,15 +90,12 @@ class CCPCA(ContrastiveTransformer):
             source = Source(X, "X")
             labels = Labels(y, source.rows)
         self._check_same_parameters(ranks)
-        count, classes = source.all_rows(3, ranks), labels.find_classes(ranks)
+        source.all_rows(3, ranks)  # Too few rows would otherwise be blamed on the labels.
+        classes = labels.find_classes(ranks)
         by_hand = _alphas_by_hand(self.alpha, len(classes))
-
-        def chunks() -> Iterator[Chunk]:
-            return (Chunk(rows, labels.groups(span)) for span, rows in source.read(source.dtype))
-
-        groups = len(classes) + 1
-        table = Table(chunks, count, source.features, groups, source.dtype, source.device, ranks)
-        found = sweep_clusters(table, alphas, self.gamma, self.scaling, progress)
+        table = labelled(source, labels.groups, len(classes), ranks)
+        require_covariances(table, self.scaling)
+        found = sweep_clusters(table, alphas, float(self.gamma), self.scaling, progress)
 
         self._check_columns(X, source, reset=True)
         self.classes_, self.class_counts_ = classes, found.counts
@@ -119,6 +116,13 @@ class CCPCA(ContrastiveTransformer):
         other = copy.copy(self).set_params(alpha=alpha)
         other._choose(_alphas_by_hand(alpha, len(self.classes_)))
         return other
+
+    @property
+    def at_grid_end_(self) -> NDArray:
+        check_is_fitted(self)
+        least, greatest = self.path_alphas_.min(), self.path_alphas_.max()
+        at_end = (self.alphas_ == greatest) | ((self.alphas_ == least) & (least > 0))
+        return at_end & (isinstance(self.alpha, str) and least < greatest)
 
     def _check_parameters(self) -> None:
         if not isinstance(self.gamma, Real):

@@ -1,6 +1,7 @@
 """``CPCA``: directions that vary in one data set and not in another."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,13 +12,18 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._sweep.covariances import check_scaling, contrast_groups
+from fcl_ext._sweep.covariances import Contrast, check_scaling, contrast_groups
 from fcl_ext._sweep.pencil import Pencil
 from fcl_ext._sweep.ranks import Ranks
-from fcl_ext._sweep.rows import Chunk, Table, work_type
+from fcl_ext._sweep.rows import work_type
+from fcl_ext.contrast import _doubts, _held_out_choice
 from fcl_ext.contrast._alpha_selection import representatives, trace_ratio_alpha
 from fcl_ext.contrast._base import ContrastiveTransformer
-from fcl_ext.contrast._inputs import Source, checked_alphas, grid
+from fcl_ext.contrast._inputs import Source, checked_alphas, grid, stacked
+from fcl_ext.contrast._labels import as_labels
+from fcl_ext.contrast._memory import require_covariances
+
+_METHODS = ("auto", "ratio", "trace_ratio")
 
 
 class AlphaPath(NamedTuple):
@@ -35,30 +41,45 @@ class CPCA(ContrastiveTransformer):
 
     Args:
         n_components: Their number, k.
-        alpha: A number, or ``"trace_ratio"`` for the α whose components have the greatest ratio
-            of target to background variance (Fujiwara et al., 2022).
+        alpha: ``"auto"`` chooses α on held-out rows. ``"ratio"`` needs no α: it maximises the
+            ratio of target to background variance, as gcPCA and rhoPCA do, with a ridge chosen on
+            held-out rows. ``"trace_ratio"`` maximises that ratio over α on the fitted rows
+            (Fujiwara et al., 2022). Or a number.
         scaling: ``"pooled"`` divides both sets by the target's standard deviations,
             ``"separate"`` gives each its own, and ``"none"`` only centres.
+        background_label: The value of ``y`` that marks the background's rows in ``X``. In a
+            pipeline, earlier steps then transform both sets alike.
 
     Attributes:
-        alpha_: The α in use; 0 without a background.
-        components_: [k, d], orthonormal rows, each with its largest entry positive. A column that
-            is constant in the target has loading 0.
+        alpha_: The α in use; 0 without a background. For ``"ratio"``, the greatest ratio, which is
+            the α that gives the same first component.
+        ridge_: What ``"ratio"`` adds to the background's variances; otherwise 0.
+        at_grid_end_: Whether the held-out choice ends its range, so a better one may lie beyond.
+        components_: [k, d], unit rows, each with its largest entry positive, and orthogonal unless
+            ``alpha="ratio"``. A column that is constant in the target has loading 0.
         eigenvalues_: [k], descending.
         contributions_: [k, d], the components times the roots of the eigenvalues' magnitudes.
+        target_variance_share_, background_variance_share_: [k], each component's share of that
+            set's total variance, on the fitted rows.
         mean_, scale_: [d], what ``transform`` subtracts and divides by.
 
     Example:
-        >>> model = CPCA(n_components=2).fit(patients, background=controls)
-        >>> views = [model.with_alpha(a).transform(patients) for a in model.representative_alphas()]
+        >>> model = CPCA(alpha="auto").fit(patients, background=controls)
+        >>> view = model.transform(patients)
     """
 
     def __init__(
-        self, n_components: int = 2, *, alpha: Any = "trace_ratio", scaling: str = "pooled"
+        self,
+        n_components: int = 2,
+        *,
+        alpha: Any = "trace_ratio",
+        scaling: str = "pooled",
+        background_label: Any = None,
     ) -> None:
         self.n_components = n_components
         self.alpha = alpha
         self.scaling = scaling
+        self.background_label = background_label
 
     def fit(
         self, X: Any, y: Any = None, *, background: Any = None, distributed: bool = False
@@ -70,36 +91,34 @@ class CPCA(ContrastiveTransformer):
         """
         ranks = Ranks.of(distributed)
         with ranks.failing_together():
-            by_hand = _alpha_by_hand(self.alpha)
-            check_scaling(self.scaling)
-            sources = [Source(X, "X")]
-            k, features = self.n_components, sources[0].features
-            if not isinstance(k, Integral) or not 1 <= k <= features:
-                raise ValueError(
-                    f"n_components must be a whole number from 1 to n_features = {features}, "
-                    f"but got {k!r}"
-                )
-            if background is not None:
-                sources.append(Source(background, "background"))
-                _check_same_columns(*sources)
+            sources = self._sources(X, y, background)
         self._check_same_parameters(ranks)
-        ranks.check_same(having_a_background=background is not None)
-        columns, pencil = contrast_groups(_stacked(sources, ranks), self.scaling, int(k))
-
-        self._check_columns(X, sources[0], reset=True)
-        self.mean_ = columns.mean.astype(pencil.target.dtype)
-        self.scale_ = columns.scale.astype(pencil.target.dtype)
-        self._pencil: dict[str, Any] = pencil._asdict()
-        self._has_background: bool = background is not None
-        self._choose(by_hand, int(k))
+        ranks.check_same(having_a_background=len(sources) == 2)
+        if self.background_label is not None and not any(ranks.gather(sources[1].rows)):
+            raise ValueError(f"no row of y is the background_label, {self.background_label!r}")
+        fitted = copy.copy(self)  # An interrupted fit must leave the earlier one whole.
+        contrast = fitted._fit(sources, ranks)
+        fitted._check_columns(X, sources[0], reset=True)
+        self.__dict__ = fitted.__dict__
+        for doubt in self._doubts(contrast, sources, y, ranks):
+            if doubt:
+                warnings.warn(doubt, stacklevel=2)
         return self
 
     def with_alpha(self, alpha: Any) -> "CPCA":
         """A copy fitted at another ``alpha``, found without the data."""
         check_is_fitted(self)
         other = copy.copy(self).set_params(alpha=alpha)
-        other._choose(_alpha_by_hand(alpha), len(self.components_))
+        other._solve(len(self.components_))
         return other
+
+    @property
+    def target_variance_share_(self) -> NDArray:
+        return self._variance_shares()[0]
+
+    @property
+    def background_variance_share_(self) -> NDArray:
+        return self._variance_shares()[1]
 
     def path(self, alphas: Any = None) -> AlphaPath:
         """The components at each α. By default at 0, then 39 from 0.1 to 1000 in equal ratios."""
@@ -124,25 +143,106 @@ class CPCA(ContrastiveTransformer):
             raise ValueError(
                 f"X has {X.shape[1]} columns, but CPCA has {len(self.components_)} components"
             )
-        return X @ self.components_ * self.scale_ + self.mean_
+        # For orthonormal components the pseudo-inverse is the transpose.
+        back = np.linalg.pinv(self.components_).T if self.ridge_ else self.components_
+        return X @ back * self.scale_ + self.mean_
 
-    def _choose(self, by_hand: float | None, k: int) -> None:
-        pencil = Pencil(**self._pencil)
+    def _sources(self, X: Any, y: Any, background: Any) -> list[Source]:
+        """Checks the arguments. Returns the target, and then the background if there is one."""
+        _method(self.alpha)
+        check_scaling(self.scaling)
+        source, k, label = Source(X, "X"), self.n_components, self.background_label
+        if not isinstance(k, Integral) or not 1 <= k <= source.features:
+            raise ValueError(
+                f"n_components must be a whole number from 1 to n_features = {source.features}, "
+                f"but got {k!r}"
+            )
+        if label is None:
+            if background is None:
+                return [source]
+            other = Source(background, "background")
+            _check_same_columns(source, other)
+            return [source, other]
+        if background is not None or y is None or not np.isscalar(label):
+            raise ValueError(
+                f"background_label={label!r} must be the one value of y that marks the "
+                "background's rows in X; pass y to fit, and no background"
+            )
+        marked = as_labels(y, warn=True) == label
+        if len(marked) != source.rows:
+            raise ValueError(f"X has {source.rows} rows, but y has {len(marked)} labels")
+        target, other = source.subset(~marked), source.subset(marked)
+        target.name, other.name = "the target", "the background"
+        return [target, other]
+
+    def _fit(self, sources: list[Source], ranks: Ranks) -> Contrast:
+        k, method, table = int(self.n_components), _method(self.alpha), stacked(sources, ranks)
+        require_covariances(table, self.scaling)
+        contrast = contrast_groups(table, self.scaling, k)
+        self.mean_ = contrast.target.mean.astype(table.numpy_type)
+        self.scale_ = contrast.target.scale.astype(table.numpy_type)
+        self._pencil: dict[str, Any] = contrast.pencil._asdict()
+        self._has_background: bool = len(sources) == 2
+        self._choices: dict[str, tuple[float, bool]] = {}
+        if self._has_background and method in _held_out_choice.DECADES:
+            value, at_end = _held_out_choice.choose(sources, method, self.scaling, k, ranks)
+            self._choices[method] = value, at_end
+        self._solve(k)
+        return contrast
+
+    def _solve(self, k: int) -> None:
+        pencil, method, at_end = Pencil(**self._pencil), _method(self.alpha), False
         if not self._has_background:
-            self.alpha_ = 0.0
+            method, value = "given", 0.0
+        elif method == "given":
+            value = float(checked_alphas(self.alpha, "alpha")[0])
+        elif method == "trace_ratio":
+            value = trace_ratio_alpha(pencil, k)
+        elif method in self._choices:
+            value, at_end = self._choices[method]
         else:
-            self.alpha_ = trace_ratio_alpha(pencil, k) if by_hand is None else by_hand
-        values, components = pencil.sweep(np.array([self.alpha_]), k)
+            raise ValueError(f"alpha={method!r} is chosen on held-out rows, so it needs a new fit")
+        values, components = _held_out_choice.eigenpairs(pencil, method, np.array([value]), k)
+        self.alpha_, self.ridge_, self.at_grid_end_ = value, 0.0, at_end
+        if method == "ratio":
+            self.alpha_ = max(float(values[0, 0]), 0.0)
+            self.ridge_ = float(_held_out_choice.ridges(pencil, np.array(value)))
         self._set_components(values[0], components[0])
 
+    def _doubts(
+        self, contrast: Contrast, sources: list[Source], y: Any, ranks: Ranks
+    ) -> Iterator[str | None]:
+        if not self._has_background:
+            yield None if y is None else _doubts.unused_marks(y)
+            return
+        if self.scaling != "separate":
+            yield _doubts.different_scales(contrast.target, contrast.background)
+        if _method(self.alpha) == "trace_ratio":
+            yield _doubts.empty_background(contrast.pencil, self.components_)
+        if self._choices:
+            yield _doubts.too_few_to_split(min(sum(ranks.gather(each.rows)) for each in sources))
 
-def _alpha_by_hand(alpha: Any) -> float | None:
-    if isinstance(alpha, str) and alpha == "trace_ratio":
-        return None
-    values = checked_alphas(alpha, 'alpha, unless it is "trace_ratio",')
-    if len(values) != 1:
+    def _variance_shares(self) -> NDArray:
+        check_is_fitted(self)
+        pencil = Pencil(**self._pencil)
+        totals = pencil.total_variances()[:, None]
+        return pencil.variances(self.components_) / np.where(totals > 0, totals, 1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["_format"] < 2:
+            state = {**state, "background_label": None}
+            if "components_" in state:
+                state.update(ridge_=0.0, at_grid_end_=False, _choices={})
+        super().__setstate__(state)
+
+
+def _method(alpha: Any) -> str:
+    """How α is found: by one of the named methods, or "given"."""
+    if isinstance(alpha, str) and alpha in _METHODS:
+        return alpha
+    if len(checked_alphas(alpha, 'alpha, unless it is "auto", "ratio" or "trace_ratio",')) != 1:
         raise ValueError(f"alpha must be one number, but got {alpha!r}; path() takes several")
-    return float(values[0])
+    return "given"
 
 
 def _check_same_columns(first: Source, second: Source) -> None:
@@ -156,15 +256,3 @@ def _check_same_columns(first: Source, second: Source) -> None:
                 f"column {column} is {ours!r} in X but {theirs!r} in background; "
                 "they must have the same columns in the same order"
             )
-
-
-def _stacked(sources: list[Source], ranks: Ranks) -> Table:
-    count = sum(source.all_rows(2, ranks) for source in sources)
-    dtype = work_type(*(source.dtype for source in sources))
-
-    def chunks() -> Iterator[Chunk]:
-        for group, source in enumerate(sources):
-            for _, rows in source.read(dtype):
-                yield Chunk(rows, torch.full((len(rows),), group, device="cpu"))
-
-    return Table(chunks, count, sources[0].features, 2, dtype, sources[0].device, ranks)

@@ -17,15 +17,17 @@ from fcl_ext._sweep.rows import chunk_ranges
 _NOISE = (-1, "-1")
 
 
+def as_labels(labels: Any, warn: bool = False) -> NDArray:
+    return column_or_1d(labels.detach().cpu() if isinstance(labels, Tensor) else labels, warn=warn)
+
+
 class Labels:
     """Numbers the clusters in the sorted order of their labels, and the noise after them."""
 
     def __init__(self, labels: Any, rows: int) -> None:
         if labels is None:
             raise ValueError("CCPCA requires y to be passed, but the target y is None")
-        if isinstance(labels, Tensor):
-            labels = labels.detach().cpu()
-        self.labels = column_or_1d(labels, warn=True)
+        self.labels = as_labels(labels, warn=True)
         if len(self.labels) != rows:
             raise ValueError(f"X has {rows} rows, but y has {len(self.labels)} labels")
         self._counts: Counter[Any] = Counter()

@@ -1,10 +1,30 @@
 """How much memory a fit needs, so that one too large can be refused before it starts."""
 
+from contextlib import suppress
+
 import torch
 
-from fcl_ext._sweep.covariances import is_wide
+from fcl_ext._sweep.covariances import is_wide, spans_rows
 from fcl_ext._sweep.overlap import MOST_BINS
-from fcl_ext._sweep.rows import CHUNK_BYTES
+from fcl_ext._sweep.rows import CHUNK_BYTES, Table
+
+_ALWAYS_FITS = 1 << 30
+
+
+def require_covariances(table: Table, scaling: str) -> None:
+    """Refuses a fit if its groups' matrices alone, which it holds together, exceed free memory."""
+    if spans_rows(table.rows, table.features, scaling):
+        needed = table.groups * table.rows**2 * table.dtype.itemsize
+    else:
+        needed = table.groups * table.features**2 * (8 + table.dtype.itemsize)
+    if needed <= _ALWAYS_FITS:
+        return
+    with table.ranks.failing_together(), suppress(ModuleNotFoundError):
+        # It needs psutil, without which the estimators still work.
+        from fcl_ext._memory import require_memory
+
+        job = f"a covariance of {table.features:,} features for each of {table.groups:,} groups"
+        require_memory(needed, job, "use fewer features, or label some clusters -1")
 
 
 def fit_bytes(

@@ -7,24 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext._sweep.clusters import sweep_clusters
-from fcl_ext._sweep.covariances import SCALINGS, check_scaling, is_wide
+from fcl_ext._sweep.clusters import check_gamma, fits_one_call, sweep_clusters
+from fcl_ext._sweep.covariances import SCALINGS, check_scaling
 from fcl_ext._sweep.pencil import top_eigenpairs
 from fcl_ext._sweep.rows import stacked, work_type
 from fcl_ext.ops.registration import LIBRARY
 
-# One native call cannot be interrupted, and copies a table whose rows are not contiguous. So it
-# takes only jobs of at most this many multiply-adds and entries.
-_MOST_FUSED_WORK = 1e11
-_MOST_FUSED_ENTRIES = 1 << 24
 _NATIVE_TYPES = (torch.float32, torch.float64)
 
 _one_call = torch.ops.fcl._ccpca.default
-
-
-def check_gamma(gamma: float) -> None:
-    if not 0 <= gamma < math.inf:
-        raise ValueError(f"gamma must be finite and at least 0, but got {gamma}")
 
 
 def _check_inputs(names: str, first: Tensor, second: Tensor, alphas: Tensor) -> None:
@@ -91,7 +82,7 @@ def _cpca_sweep_shapes(
     return values, values.new_empty(*values.shape, target.shape[0])
 
 
-def _fits_one_call(
+def _ready_for_one_call(
     target: Tensor, rest: Tensor, alphas: Tensor, gamma: float, scaling: str
 ) -> bool:
     """Whether dense CPU arguments are valid, and the native call can take them as they are."""
@@ -104,9 +95,7 @@ def _fits_one_call(
         and alphas.dtype in _NATIVE_TYPES
         and (t >= 1 and u >= 2 and q >= 1 and d == columns >= 1)
         and (0 <= gamma < math.inf and scaling in SCALINGS)
-        and not is_wide((t + u) * (2 if scaling == "separate" else 1), d)
-        and (t + u) * max(d, 16) <= _MOST_FUSED_ENTRIES
-        and (t + u) * (d + 32) * (d + 2 * q) + q * d * d * d <= _MOST_FUSED_WORK
+        and fits_one_call(t + u, d, 1, q, scaling)
     )
 
 
@@ -114,7 +103,7 @@ def _ccpca_on_cpu(
     target: Tensor, rest: Tensor, alphas: Tensor, gamma: float = 0.5, scaling: str = "pooled"
 ) -> tuple[Tensor, ...]:
     """Skips the checks that explain themselves, which would add a third to a small sweep's time."""
-    if _fits_one_call(target, rest, alphas, gamma, scaling):
+    if _ready_for_one_call(target, rest, alphas, gamma, scaling):
         return _one_call(target, rest, alphas, gamma, SCALINGS.index(scaling))
     return _ccpca(target, rest, alphas, gamma, scaling)
 
@@ -124,7 +113,7 @@ def _ccpca(
 ) -> tuple[Tensor, ...]:
     _check_ccpca(target, rest, alphas, gamma, scaling)
     alphas = alphas.detach().to("cpu", torch.float64)
-    if target.is_cpu and _fits_one_call(target, rest, alphas, gamma, scaling):
+    if target.is_cpu and _ready_for_one_call(target, rest, alphas, gamma, scaling):
         return _one_call(target, rest, alphas, gamma, SCALINGS.index(scaling))
     # The rest plays the part of noise.
     found = sweep_clusters(stacked(target, rest), alphas.numpy(), gamma, scaling)

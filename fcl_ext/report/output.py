@@ -12,10 +12,19 @@ from fcl_ext._csv import write_rows
 
 
 def csv_text(rows: Iterable[Sequence[str | float]]) -> str:
+    text = csv_lines(rows)
+    return encoding_mark(text) + text
+
+
+def csv_lines(rows: Iterable[Sequence[str | float]]) -> str:
     stream = io.StringIO()
     write_rows(stream, rows)
-    text = stream.getvalue()
-    return text if text.isascii() else "\ufeff" + text  # without the mark Excel garbles accents
+    return stream.getvalue()
+
+
+def encoding_mark(*texts: str) -> str:
+    """What a CSV file with these texts starts with. Without the mark Excel garbles accents."""
+    return "" if all(text.isascii() for text in texts) else "\ufeff"
 
 
 def json_text(content: Mapping[str, Any]) -> str:
@@ -31,8 +40,13 @@ def check_folder(folder: Path) -> None:
         raise ValueError(f"cannot write to {folder}: no permission")
 
 
-def write_files(folder: Path, contents: Mapping[str, str], obsolete: Iterable[str] = ()) -> None:
-    """Replaces the named files and removes the obsolete ones. A failure changes nothing."""
+def write_files(
+    folder: Path, contents: Mapping[str, Iterable[str]], obsolete: Iterable[str] = ()
+) -> None:
+    """Replaces the named files and removes the obsolete ones. A failure changes nothing.
+
+    A file's text may come in pieces.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     names = [*contents, *(name for name in obsolete if name not in contents)]
     with tempfile.TemporaryDirectory(dir=folder, prefix=".fcl-") as staging:
@@ -41,7 +55,8 @@ def write_files(folder: Path, contents: Mapping[str, str], obsolete: Iterable[st
         old.mkdir()
         for name, text in contents.items():
             # A file name in a foreign encoding reaches the text as lone surrogates.
-            (new / name).write_bytes(text.encode(errors="replace"))
+            with (new / name).open("w", encoding="utf-8", errors="replace", newline="") as file:
+                file.writelines([text] if isinstance(text, str) else text)
         try:
             for name in names:
                 if (folder / name).is_file():

@@ -29,4 +29,4 @@ def small_chunks(monkeypatch):
 def device_route(monkeypatch):
     """Sends CPU tensors through the code that CUDA tensors take."""
     monkeypatch.setattr("fcl_ext._sweep.products.is_native", lambda device: False)
-    monkeypatch.setattr("fcl_ext.ops.contrast._MOST_FUSED_WORK", 0)
+    monkeypatch.setattr("fcl_ext._sweep.clusters._MOST_FUSED_WORK", 0)

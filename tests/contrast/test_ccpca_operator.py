@@ -13,7 +13,7 @@ SCALINGS = ["pooled", "separate", "none"]
 def route(request, monkeypatch):
     """The three ways through the operator, which must agree."""
     if request.param != "one call":
-        monkeypatch.setattr("fcl_ext.ops.contrast._MOST_FUSED_WORK", 0)
+        monkeypatch.setattr("fcl_ext._sweep.clusters._MOST_FUSED_WORK", 0)
         request.getfixturevalue("small_chunks")
     if request.param == "device":
         request.getfixturevalue("device_route")

@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 
 from fcl_ext import CPCA
+from fcl_ext._sweep.products import row_basis
 
 
 def sets(n, m, d):
@@ -62,7 +63,7 @@ def test_the_basis_of_dependent_rows(distinct, kind, dtype):
         rows = rows.to(dtype)[torch.randint(distinct, (40,))]
         if kind == "combinations":
             rows = rows.cumsum(0)
-        basis = torch.ops.fcl._row_basis(rows, 2).double().numpy()
+        basis = row_basis(rows.numpy(), 2, rows.device).astype(float)
         rows, tolerance = rows.double().numpy(), 32 * torch.finfo(dtype).eps
         # NumPy's sums are pairwise; a matrix product of equal terms would err more than the basis.
         gram, coordinates = ((each[:, None] * basis).sum(axis=2) for each in (basis, rows))
@@ -174,7 +175,7 @@ FRAME = pd.DataFrame(np.eye(3), columns=["a", "b", "c"])
     [
         ({"n_components": 4}, None, "n_features = 3, but got 4"),
         ({"n_components": 1.5}, None, "whole number"),
-        ({"alpha": "auto"}, None, "trace_ratio"),
+        ({"alpha": "best"}, None, "trace_ratio"),
         ({"alpha": [1, 2]}, None, "one number"),
         ({}, np.eye(4), "3 columns, but background has 4"),
         ({}, FRAME[:1], "background needs at least 2"),

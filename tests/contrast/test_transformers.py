@@ -16,7 +16,8 @@ from fcl_ext import CCPCA, CPCA
 both = pytest.mark.parametrize("estimator", [CPCA, CCPCA])
 
 
-@estimator_checks.parametrize_with_checks([CPCA(), CCPCA()])
+@estimator_checks.parametrize_with_checks([CPCA(), CPCA(alpha="auto"), CCPCA()])
+@pytest.mark.filterwarnings("ignore:CPCA has no background")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -30,7 +31,7 @@ def test_scikit_learn_checks(estimator, check):
         estimator_checks.check_set_output_transform_pandas,
     ],
 )
-@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.filterwarnings("ignore:X .* feature names", "ignore:CPCA has no background")
 def test_scikit_learn_checks_of_names(estimator, check):
     check(estimator.__name__, estimator())
 
@@ -88,7 +89,7 @@ def test_the_device_route_agrees(estimator, wine, request):
 @pytest.mark.parametrize("gap", [np.nan, np.inf])
 @pytest.mark.filterwarnings("error")
 def test_a_gap_is_refused_by_its_column(estimator, shape, gap):
-    x, y = np.random.default_rng(0).normal(size=shape), np.arange(12) % 2
+    x, y = np.random.default_rng(0).normal(size=shape), np.arange(12) % 3
     model = estimator().fit(x, y)
     x[7, 3] = gap
     for call in model.transform, lambda x: estimator().fit(x, y):
@@ -107,7 +108,7 @@ class PlainUnpickler(pickle.Unpickler):
 @both
 @pytest.mark.parametrize("d", [5, 100])
 def test_a_pickle_holds_only_arrays_and_the_public_class(estimator, d):
-    x, y = np.random.default_rng(0).normal(size=(12, d)), np.arange(12) % 2
+    x, y = np.random.default_rng(0).normal(size=(12, d)), np.arange(12) % 3
     model = estimator().fit(x, y)
     loaded = PlainUnpickler(io.BytesIO(pickle.dumps(model))).load()
     assert_array_equal(loaded.with_alpha(3).transform(x), model.with_alpha(3).transform(x))

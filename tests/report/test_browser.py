@@ -22,8 +22,9 @@ def test_every_plot_is_drawn_and_every_link_lands(browser, show, wine_report):
     for summary in find("details:not([open]) summary"):
         summary.click()
     plots = find("figure svg")
-    assert len(plots) == 1 + 3 * 3
-    assert all(plot.is_displayed() and plot.size["height"] > 200 for plot in plots)
+    assert len(plots) == 1 + 3 * 4
+    assert all(plot.is_displayed() and plot.size["height"] > 100 for plot in plots)
+    assert sum(plot.size["height"] > 200 for plot in plots) == 1 + 3 * 3
     assert contents(find("svg text")).count("chosen") == 3
 
     ids = browser.execute_script("return [...document.querySelectorAll('[id]')].map(e => e.id)")

@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from fcl_ext import CCPCA, CPCA, _memory
 from fcl_ext.cli import main
 from fcl_ext.report import output
-from fcl_ext.report.contrast import clustering, clusters
+from fcl_ext.report.contrast import clustering, pages
 
 
 def contents(folder):
@@ -76,7 +76,7 @@ def test_a_background_is_matched_by_column_name(tmp_path, save, contrast):
     first = save(tmp_path / "t.csv", [*"abc", "g"], target, ["x"] * 40 + ["y"] * 40)
     second = save(tmp_path / "b.csv", ["C", "b", "a", "more"], background[:, ::-1], range(80))
     report = contrast(tmp_path, first, "--background", second, "--label", "g")
-    model = CPCA().fit(target, background=background)
+    model = CPCA(alpha="auto").fit(target, background=background)
     np.testing.assert_allclose(report.contributions, model.contributions_, atol=1e-10)
     assert report.columns == ["cPC 1", "cPC 2"]
     assert report.summary["notes"] == ["b.csv: Left out what the table lacks: 'more'."]
@@ -120,12 +120,12 @@ def test_extreme_shapes(tmp_path, contrast, rows, features, labels):
 
 
 def test_only_the_largest_of_many_clusters_get_a_section(tmp_path, contrast, monkeypatch):
-    monkeypatch.setattr(clusters, "MAX_SECTIONS", 1)
+    monkeypatch.setattr(pages, "MAX_SECTIONS", 1)
     labels = np.r_[np.arange(400) % 80, 7]
     np.savez(tmp_path / "t.npz", X=np.random.default_rng(0).normal(size=(401, 2)), y=labels)
     report = contrast(tmp_path, tmp_path / "t.npz", "--label", "y")
     assert len(report.columns) == 80
-    assert report.page.count('class="cluster"') == report.page.count('id="cluster-7"') == 1
+    assert report.page.count('class="cluster ') == report.page.count('id="cluster-7"') == 1
 
 
 @pytest.mark.parametrize(

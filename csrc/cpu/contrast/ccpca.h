@@ -1,25 +1,25 @@
-// ccPCA for one cluster in one call. fcl_ext/_sweep/clusters.py chains the same kernels in
-// steps, for many clusters and for tables that are large, wide or not on the CPU.
+// ccPCA of a table that is at hand, in one call. For tables that are large, wide, shared out or not
+// on the CPU, fcl_ext/_sweep/clusters.py runs the same kernels in steps.
 #pragma once
 
-#include "cpu/view.h"
+#include "cpu/contrast/cluster_pencils.h"
 
 namespace fcl::cpu {
 
-enum class Scaling { kPooled, kSeparate, kNone };
-
-// An entry, or a row of `components`, for each alpha.
+// `best` has an entry for each cluster; the others an entry, or a row, for each cluster and alpha.
 template <class T>
-struct CcpcaPath {
+struct CcpcaPaths {
+  Index* best;
   Index* overlap;
   T* variance;
   View<T> components;
   T* values;
 };
 
-// Returns the index of the chosen alpha. Throws std::invalid_argument for input that is not finite.
+// The last of the clusters + 1 groups is noise. Returns the pencils that it solved.
+// Throws std::invalid_argument for input that is not finite.
 template <class T>
-Index ccpca(CcpcaPath<T> path, Input<T> target, Input<T> rest, const double* alphas, double gamma,
-            Scaling scaling);
+ClusterPencils<T> ccpca(CcpcaPaths<T> paths, std::vector<GroupedRows<T>> parts, Index clusters,
+                        const double* alphas, double gamma, Scaling scaling);
 
 }  // namespace fcl::cpu

@@ -106,13 +106,13 @@ bool left_range(Input<double> sums, const float* origin) {
 }
 
 template <class Work, class T>
-void add_members(Moments total, const Members<T>& members, double* own_mean = nullptr) {
+void add_members(Moments total, const Members<T>& members) {
   if (members.count == 0) return;
   const Index d = members.table.cols;
   const Scratch<Work> origin = origin_of<Work>(members);
   const Matrix<double> sums = sums_about(members, origin.data());
   if constexpr (std::is_same_v<Work, float>) {
-    if (left_range(sums, origin.data())) return add_members<double>(total, members, own_mean);
+    if (left_range(sums, origin.data())) return add_members<double>(total, members);
   }
 
   // Move the sums to their own mean, then merge as Chan, Golub and LeVeque do.
@@ -122,7 +122,6 @@ void add_members(Moments total, const Members<T>& members, double* own_mean = nu
   for (Index j = 0; j < d; ++j) {
     step[j] = (origin[j] - total.mean[j]) + first_order[j] / added;
     total.mean[j] += share * step[j];
-    if (own_mean) own_mean[j] = origin[j] + first_order[j] / added;
   }
   for_each_triangle_row(d, [&](Index i) {
     double* __restrict target = total.scatter.row(i);
@@ -137,8 +136,22 @@ void add_members(Moments total, const Members<T>& members, double* own_mean = nu
 }  // namespace
 
 template <class T>
-void add_moments(Moments total, Input<T> rows, double* own_mean) {
-  add_members<T, T>(total, {rows, nullptr, rows.rows}, own_mean);
+void add_moments(Moments total, Input<T> rows) {
+  add_members<T, T>(total, {rows, nullptr, rows.rows});
+}
+
+void merge(Moments total, Moments part) {
+  if (*part.count == 0) return;
+  const Index d = total.scatter.rows;
+  const double before = *total.count, share = *part.count / (before + *part.count);
+  for_each_triangle_row(d, [&](Index i) {
+    double* __restrict target = total.scatter.row(i);
+    const double between = before * share * (part.mean[i] - total.mean[i]);
+    for (Index j = 0; j <= i; ++j)
+      target[j] += part.scatter.row(i)[j] + between * (part.mean[j] - total.mean[j]);
+  });
+  for (Index j = 0; j < d; ++j) total.mean[j] += share * (part.mean[j] - total.mean[j]);
+  *total.count += *part.count;
 }
 
 template <class T>
@@ -164,8 +177,8 @@ void add_group_moments(const Moments* totals, Index group_count, Input<T> rows,
   for (Index group = 0; group < group_count; ++group) add(group);
 }
 
-#define FCL_INSTANTIATE(T)                                  \
-  template void add_moments<T>(Moments, Input<T>, double*); \
+#define FCL_INSTANTIATE(T)                         \
+  template void add_moments<T>(Moments, Input<T>); \
   template void add_group_moments<T>(const Moments*, Index, Input<T>, const Index*);
 FCL_INSTANTIATE(float)
 FCL_INSTANTIATE(double)

@@ -12,9 +12,12 @@ struct Moments {
   View<double> scatter;
 };
 
-// Adds every row, and updates only the scatter's lower triangle. `own_mean` gets the rows' mean.
+// Adds every row, and updates only the scatter's lower triangle.
 template <class T>
-void add_moments(Moments total, Input<T> rows, double* own_mean = nullptr);
+void add_moments(Moments total, Input<T> rows);
+
+// Adds the rows that `part` describes, to the lower triangle alone.
+void merge(Moments total, Moments part);
 
 // Adds row i to totals[groups[i]], and keeps the scatters symmetric.
 template <class T>

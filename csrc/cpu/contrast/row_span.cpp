@@ -6,7 +6,8 @@
 namespace fcl::cpu {
 namespace {
 
-constexpr Index kBlockRows = 16;
+// A block meets the basis so far in one product, and each of its strips the block so far.
+constexpr Index kBlockRows = 96, kStripRows = 16;
 
 template <class T>
 void remove_span(View<T> block, Input<T> basis) {
@@ -31,18 +32,17 @@ bool normalise_any(T* x, Index size) {
 // Block Gram-Schmidt. A unit row that loses most of its length is mostly rounding error after it,
 // so its block goes round again; one that loses all of it is replaced by a random row.
 template <class T>
-void row_basis(View<T> basis, Input<T> rows) {
+void extend_basis(View<T> basis, Index done) {
   const Index d = basis.cols;
-  std::minstd_rand generator;
+  std::minstd_rand generator(1 + done);
   const auto replace = [&](T* row) {
     fill_randomly(row, d, generator);
     normalise(row, d);
   };
-  copy<T>(basis.block(0, 0, rows.rows, d), rows);
-  for (Index i = 0; i < basis.rows; ++i) {
-    if (i >= rows.rows || !normalise_any(basis.row(i), d)) replace(basis.row(i));
+  for (Index i = done; i < basis.rows; ++i) {
+    if (!normalise_any(basis.row(i), d)) replace(basis.row(i));
   }
-  for (Index top = 0; top < basis.rows; top += kBlockRows) {
+  for (Index top = done; top < basis.rows; top += kBlockRows) {
     const View<T> block = basis.block(top, 0, std::min(kBlockRows, basis.rows - top), d);
     bool settled = false;
     for (int round = 0; !settled; ++round) {
@@ -52,8 +52,12 @@ void row_basis(View<T> basis, Input<T> rows) {
       const int passes = round < 2 ? 1 : 2;
       for (int pass = 0; pass < passes; ++pass) remove_span<T>(block, basis.block(0, 0, top, d));
       for (Index i = 0; i < block.rows; ++i) {
-        for (int pass = 0; pass < passes; ++pass)
-          orthogonalise<T>(block.row(i), block.block(0, 0, i, d));
+        const Index first = i / kStripRows * kStripRows;
+        const View<T> strip = block.block(first, 0, std::min(kStripRows, block.rows - first), d);
+        for (int pass = 0; pass < passes; ++pass) {
+          if (i == first) remove_span<T>(strip, block.block(0, 0, first, d));
+          orthogonalise<T>(block.row(i), strip.block(0, 0, i - first, d));
+        }
         const T kept = normalise(block.row(i), d);
         if (kept < T{0.7}) settled = false;
         if (kept < kEpsilon<T>) replace(block.row(i));
@@ -68,7 +72,7 @@ void row_products(View<T> products, Input<T> left, Input<T> right) {
 }
 
 #define FCL_INSTANTIATE(T)                       \
-  template void row_basis<T>(View<T>, Input<T>); \
+  template void extend_basis<T>(View<T>, Index); \
   template void row_products<T>(View<T>, Input<T>, Input<T>);
 FCL_INSTANTIATE(float)
 FCL_INSTANTIATE(double)

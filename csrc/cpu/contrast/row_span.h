@@ -5,10 +5,10 @@
 
 namespace fcl::cpu {
 
-// Fills `basis` with orthonormal rows whose span holds `rows`. It has at least as many rows as
-// `rows` and at most as many as columns; the spare ones are arbitrary directions.
+// Makes the rows from `done` on orthonormal, like those before, without losing their span. A row
+// that adds no direction is replaced by one that does.
 template <class T>
-void row_basis(View<T> basis, Input<T> rows);
+void extend_basis(View<T> basis, Index done);
 
 // products = left right^T, for operands of any strides.
 template <class T>

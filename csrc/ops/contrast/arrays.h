@@ -34,6 +34,13 @@ T* array_of(const Tensor& tensor, std::initializer_list<Index> shape) {
   return static_cast<T*>(tensor.mutable_data_ptr());
 }
 
+// Each row's group, which is a number below `count`.
+inline const Index* groups_of(const Tensor& tensor, Index rows, Index count) {
+  const Index* groups = array_of<const Index>(tensor, {rows});
+  require(std::all_of(groups, groups + rows, [&](Index g) { return 0 <= g && g < count; }));
+  return groups;
+}
+
 // A matrix at its own strides.
 template <class T>
 cpu::Input<T> strided_matrix(const Tensor& tensor, Index rows = kAnySize, Index cols = kAnySize) {

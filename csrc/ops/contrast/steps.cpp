@@ -15,8 +15,7 @@ void add_moments(Tensor table, Tensor row_groups, Tensor counts, Tensor means, T
     using T = decltype(type);
     const cpu::Input<T> rows = row_matrix<T>(table);
     const Index count = counts.numel(), d = rows.cols;
-    const Index* groups = array_of<const Index>(row_groups, {rows.rows});
-    require(std::all_of(groups, groups + rows.rows, [&](Index g) { return 0 <= g && g < count; }));
+    const Index* groups = groups_of(row_groups, rows.rows, count);
     std::vector<cpu::Moments> totals;
     for (Index g = 0; g < count; ++g) {
       totals.push_back({array_of<Index>(counts, {count}) + g,
@@ -65,14 +64,13 @@ void add_histograms(Tensor table, Tensor groups, OptionalTensor origin, Optional
   });
 }
 
-Tensor row_basis(Tensor table, int64_t extra) {
-  return with_type_of(table, [&](auto type) {
+void extend_basis(Tensor table, int64_t done) {
+  with_type_of(table, [&](auto type) {
     using T = decltype(type);
-    const cpu::Input<T> rows = strided_matrix<T>(table);
-    require(0 <= extra && extra <= rows.cols - rows.rows);
-    const Output<T> basis({rows.rows + extra, rows.cols});
-    cpu::row_basis<T>(cpu::contiguous_view(basis.data, rows.rows + extra, rows.cols), rows);
-    return basis.tensor;
+    T* entries = array_of<T>(table, {kAnySize, kAnySize});
+    const Index rows = table.size(0), cols = table.size(1);
+    require(0 <= done && done <= rows && rows <= cols);
+    cpu::extend_basis<T>(cpu::contiguous_view(entries, rows, cols), done);
   });
 }
 
@@ -99,7 +97,7 @@ STABLE_TORCH_LIBRARY_FRAGMENT(fcl, m) {
   m.def(
       "_add_histograms(Tensor rows, Tensor groups, Tensor? origin, Tensor? weights, Tensor owners, "
       "Tensor lows, Tensor widths, Tensor starts, Tensor(a!) counts) -> ()");
-  m.def("_row_basis(Tensor rows, int extra) -> Tensor");
+  m.def("_extend_basis(Tensor(a!) rows, int done) -> ()");
   m.def("_row_products(Tensor left, Tensor right) -> Tensor");
 }
 
@@ -107,7 +105,7 @@ STABLE_TORCH_LIBRARY_IMPL(fcl, CPU, m) {
   m.impl("_add_moments", TORCH_BOX(&add_moments));
   m.impl("_add_spreads", TORCH_BOX(&add_spreads));
   m.impl("_add_histograms", TORCH_BOX(&add_histograms));
-  m.impl("_row_basis", TORCH_BOX(&row_basis));
+  m.impl("_extend_basis", TORCH_BOX(&extend_basis));
   m.impl("_row_products", TORCH_BOX(&row_products));
 }
 

@@ -1,4 +1,4 @@
-// The private operators under fcl::cpca_sweep and fcl::ccpca. All take float32 or float64.
+// The private operators under fcl::cpca_sweep, fcl::ccpca and CCPCA, in float32 or float64.
 #include "cpu/contrast/sweep.h"
 
 #include "cpu/contrast/ccpca.h"
@@ -35,22 +35,75 @@ std::tuple<Tensor, Tensor> cpca_sweep(Tensor target, Tensor background, Tensor g
   });
 }
 
-std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> ccpca(Tensor target, Tensor rest, Tensor grid,
-                                                         double gamma, int64_t scaling) {
+// ccPCA's results, for the leading shape [] of one cluster or [clusters].
+template <class T>
+struct Paths {
+  template <class... Leading>
+  Paths(Index q, Index d, Leading... c)
+      : best({c...}),
+        overlap({c..., q}),
+        variance({c..., q}),
+        components({c..., q, d}),
+        values({c..., q}),
+        rows((q * ... * c)),
+        cols(d) {}
+
+  cpu::CcpcaPaths<T> arrays() const {
+    return {best.data, overlap.data, variance.data,
+            cpu::contiguous_view(components.data, rows, cols), values.data};
+  }
+  auto tensors() const {
+    return std::tuple(best.tensor, overlap.tensor, variance.tensor, components.tensor,
+                      values.tensor);
+  }
+
+  Output<Index> best, overlap;
+  Output<T> variance, components, values;
+  Index rows, cols;
+};
+
+template <class T>
+Tensor tensor_of(const std::vector<T>& entries, std::initializer_list<Index> shape) {
+  const Output<T> output(shape);
+  std::copy(entries.begin(), entries.end(), output.data);
+  return output.tensor;
+}
+
+// One cluster, whose rest plays the part of noise.
+auto ccpca(Tensor target, Tensor rest, Tensor grid, double gamma, int64_t scaling) {
   const std::vector<double> alphas = alphas_of(grid);
   return with_type_of(target, [&](auto type) {
     using T = decltype(type);
     const cpu::Input<T> cluster = row_matrix<T>(target);
-    const Index q = alphas.size(), d = cluster.cols;
-    const cpu::Input<T> others = row_matrix<T>(rest, kAnySize, d);
-    require(cluster.rows >= 1 && others.rows >= 2 && d >= 1);
-    const Output<Index> best({}), overlap({q});
-    const Output<T> variance({q}), components({q, d}), values({q});
-    *best.data = cpu::ccpca<T>(
-        {overlap.data, variance.data, cpu::contiguous_view(components.data, q, d), values.data},
-        cluster, others, alphas.data(), gamma, static_cast<cpu::Scaling>(scaling));
-    return std::tuple(best.tensor, overlap.tensor, variance.tensor, components.tensor,
-                      values.tensor);
+    const cpu::Input<T> others = row_matrix<T>(rest, kAnySize, cluster.cols);
+    require(cluster.rows >= 1 && others.rows >= 2 && cluster.cols >= 1);
+    const Paths<T> paths(alphas.size(), cluster.cols);
+    cpu::ccpca<T>(paths.arrays(), {{cluster, nullptr, 0}, {others, nullptr, 1}}, 1, alphas.data(),
+                  gamma, static_cast<cpu::Scaling>(scaling));
+    return paths.tensors();
+  });
+}
+
+// All clusters. After the paths come what an estimator keeps: the groups' counts and means, the
+// columns' means and variances, and the covariances' lower triangles.
+auto ccpca_of_groups(Tensor table, Tensor row_groups, int64_t clusters, Tensor grid, double gamma,
+                     int64_t scaling) {
+  const std::vector<double> alphas = alphas_of(grid);
+  return with_type_of(table, [&](auto type) {
+    using T = decltype(type);
+    const cpu::Input<T> rows = row_matrix<T>(table);
+    const Index d = rows.cols, *groups = groups_of(row_groups, rows.rows, clusters + 1);
+    require(clusters >= 1 && d >= 1);
+    const Paths<T> paths(alphas.size(), d, Index{clusters});
+    const cpu::ClusterPencils<T> found =
+        cpu::ccpca<T>(paths.arrays(), {{rows, groups}}, clusters, alphas.data(), gamma,
+                      static_cast<cpu::Scaling>(scaling));
+    const Index size = found.varying.size();
+    return std::tuple_cat(paths.tensors(),
+                          std::tuple(tensor_of(found.counts, {clusters + 1}),
+                                     tensor_of(found.means, {clusters + 1, d}),
+                                     tensor_of(found.mean, {d}), tensor_of(found.variance, {d}),
+                                     tensor_of(found.covariances, {clusters + 1, size, size})));
   });
 }
 
@@ -61,11 +114,16 @@ STABLE_TORCH_LIBRARY_FRAGMENT(fcl, m) {
   m.def(
       "_ccpca(Tensor target, Tensor rest, Tensor alphas, float gamma, int scaling) "
       "-> (Tensor, Tensor, Tensor, Tensor, Tensor)");
+  m.def(
+      "_ccpca_of_groups(Tensor rows, Tensor groups, int clusters, Tensor alphas, float gamma, "
+      "int scaling) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, "
+      "Tensor)");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(fcl, CPU, m) {
   m.impl("_cpca_sweep", TORCH_BOX(&cpca_sweep));
   m.impl("_ccpca", TORCH_BOX(&ccpca));
+  m.impl("_ccpca_of_groups", TORCH_BOX(&ccpca_of_groups));
 }
 
 }  // namespace fcl::ops

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._figures import ACCENT, INK, Figure, category_colour, shorten, styled
+from fcl_ext._figures import ACCENT, INK, MUTED, Figure, category_colour, shorten, styled
+from fcl_ext.contrast._inputs import check_image_shape
+from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
 
 
@@ -21,6 +24,8 @@ class BackgroundPlots:
         labels: One for each row of `X`, to colour its points by.
         features: The columns' names, if the model has none.
         image_shape: The shape of one row, for images.
+        validation: What :func:`fcl_ext.contrast.validate` found on these rows, given as X and
+            background. With it, the plots fade unproven components and can show held-out rows.
     """
 
     def __init__(
@@ -32,15 +37,20 @@ class BackgroundPlots:
         labels: Any = None,
         features: Sequence[str] | None = None,
         image_shape: Sequence[int] | None = None,
+        validation: Validation | None = None,
     ) -> None:
         check_is_fitted(model)
         self._model = model
         target, other = _rows.as_rows(X, model, "X"), _rows.as_rows(background, model, "background")
         rows = _rows.sample(np.arange(len(target)))
         self._target = target[rows]
-        self._background = other[_rows.sample(np.arange(len(other)))]
+        other_rows = _rows.sample(np.arange(len(other)))
+        self._background = other[other_rows]
+        self._drawn = np.r_[rows, len(target) + other_rows]
+        self._unproven = _rows.unproven(validation, model, len(target) + len(other))
+        self._folds = validation._folds if validation else []
         self._features = _rows.feature_names(model, features)
-        self._image_shape = _rows.check_image_shape(image_shape, len(self._features))
+        self._image_shape = check_image_shape(image_shape, len(self._features))
         self._components = [f"cPC {index + 1}" for index in range(len(model.components_))]
         labels = np.full(len(target), "target") if labels is None else _rows.as_array(labels)
         if labels.shape != (len(target),):
@@ -51,12 +61,21 @@ class BackgroundPlots:
     def heatmap(self, *, max_rows: int = _heatmap.MAX_ROWS) -> Figure:
         """Contributions in optimal leaf order; beyond `max_rows`, alike features share a row."""
         contributions = self._model.contributions_
-        return _heatmap.heatmap(contributions, self._features, self._components, max_rows)
+        return _heatmap.heatmap(
+            contributions, self._features, self._components, self._unproven, max_rows
+        )
+
+    def heatmap_rows(self, *, max_rows: int = _heatmap.MAX_ROWS) -> list[list[str]]:
+        """The features in each row of the heatmap, from the top down, with the strongest first."""
+        groups = _heatmap.ordered_groups(self._model.contributions_, max_rows)
+        return [[self._features[at] for at in group] for group in groups]
 
     @styled
     def pictures(self) -> Figure:
         """Each component's contributions as an image."""
-        return _heatmap.pictures(self._model.contributions_, self._components, self._image_shape)
+        return _heatmap.pictures(
+            self._model.contributions_, self._components, self._unproven, self._image_shape
+        )
 
     @styled
     def top_features(self, component: int = 0, *, count: int = 3) -> Figure:
@@ -66,7 +85,7 @@ class BackgroundPlots:
 
     @styled
     def projections(self, alphas: Sequence[float] | None = None) -> Figure:
-        """The rows on the first two components, at the model's α and at representative others."""
+        """The fitted rows on two components, at the model's α and at representative others."""
         model = self._model
         others = model.representative_alphas(5) if alphas is None else alphas
         shown = sorted({float(model.alpha_), *map(float, others)})
@@ -74,24 +93,51 @@ class BackgroundPlots:
         down = math.ceil(len(shown) / across)
         figure = Figure((min(10.4, 4.6 * across), 3.1 * down + 0.4), layout="constrained")
         target, background = self._standardised()
-        codes = np.r_[self._codes, np.full(len(background), -1)]
         for panel, alpha in enumerate(shown, 1):
             chosen = alpha == float(model.alpha_)
             components = (model if chosen else model.with_alpha(alpha)).components_[:2]
             points = np.vstack([target @ components.T, background @ components.T])
             axes = figure.add_subplot(down, across, panel)
-            axes.set_xlabel("cPC 1")
-            if len(components) == 1:  # a strip, jittered so that its points can be told apart
-                points = np.c_[points, codes + np.random.default_rng(0).random(len(codes)) * 0.7]
-            else:
-                axes.set_ylabel("cPC 2")
-            _marks.draw_points(axes, points, codes)
-            title = _marks.alpha_label(alpha) + " (PCA)" * (alpha == 0) + ", chosen" * chosen
+            self._draw_view(axes, points, slice(None), chosen)
+            title = "Ratio method" if chosen and model.ridge_ else _marks.alpha_label(alpha)
+            title += " (PCA)" * (alpha == 0) + ", chosen" * chosen
             axes.set_title(
                 title, color=ACCENT if chosen else INK, weight="bold" if chosen else None
             )
+        figure.supxlabel("Fitted rows, on which noise separates too.", size=9, color=MUTED)
         self._add_legend(figure)
         return figure
+
+    @styled
+    def held_out(self) -> Figure:
+        """Each half of the rows on the components of the other half. Needs a `validation`."""
+        if not self._folds:
+            raise ValueError("held_out needs a validation, and sets that it could split")
+        figure = Figure((9.2, 3.5), layout="constrained")
+        target, background = (each * self._model.scale_ for each in self._standardised())
+        for panel, (fold, half) in enumerate(zip(self._folds, ("One", "The other"), strict=True)):
+            points = np.vstack([target @ fold.weights[:2].T, background @ fold.weights[:2].T])
+            axes = figure.add_subplot(1, 2, panel + 1)
+            self._draw_view(axes, points, ~fold.fitted[self._drawn])
+            axes.set_title(f"{half} half, held out")
+        self._add_legend(figure)
+        return figure
+
+    def _draw_view(
+        self, axes: Axes, points: np.ndarray, shown: np.ndarray | slice, judged: bool = True
+    ) -> None:
+        """`points` has the target's rows and then the background's."""
+        codes = np.r_[self._codes, np.full(len(self._background), -1)][shown]
+        points, marks = points[shown], np.where(self._unproven & judged, _heatmap.UNPROVEN, "")
+        names = [name + mark for name, mark in zip(self._components, marks, strict=True)]
+        axes.set_xlabel(names[0])
+        if points.shape[1] == 1:  # a strip, jittered so that its points can be told apart
+            jitter = np.random.default_rng(0).random(len(codes)) * 0.7
+            _marks.draw_points(axes, np.c_[points, codes + jitter], codes)
+            return
+        axes.set_ylabel(names[1])
+        _marks.draw_points(axes, points, codes)
+        _marks.outline_background(axes, points[codes < 0])
 
     def _standardised(self) -> tuple[np.ndarray, np.ndarray]:
         """Each set centred on its own mean, as the covariances are."""

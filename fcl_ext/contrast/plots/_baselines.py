@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from fcl_ext.contrast.plots._rows import cluster_sums, standardised
+from fcl_ext.contrast.plots._rows import standardised
 
 
 class Baselines:
-    """`codes` gives each row's cluster as an index into the model's classes, or -1."""
+    """`codes` gives each row's cluster as an index into the model's classes, or -1.
 
-    def __init__(self, model: Any, values: np.ndarray, codes: np.ndarray) -> None:
-        self._model, self._values, self._codes = model, values, codes
+    Both methods see only the rows of the mask `fitted`, if one is given.
+    """
+
+    def __init__(
+        self, model: Any, values: np.ndarray, codes: np.ndarray, fitted: np.ndarray | None = None
+    ) -> None:
+        self._rows = np.arange(len(codes)) if fitted is None else np.flatnonzero(fitted)
+        self._model, self._values, self._codes = model, values, codes[self._rows]
 
     def lda(self, cluster: int) -> np.ndarray:
         """The unit direction of Fisher's discriminant between the cluster and the rest."""
@@ -22,7 +28,7 @@ class Baselines:
 
     def pca(self, cluster: int) -> np.ndarray:
         """The first principal component of the cluster alone, signed toward the cluster."""
-        rows = np.flatnonzero(self._codes == cluster)
+        rows = self._rows[self._codes == cluster]
         mean = self._means[cluster]
         if len(rows) < self._values.shape[1]:
             centred = self._stacked(rows) - mean
@@ -34,11 +40,17 @@ class Baselines:
 
     @cached_property
     def _sums(self) -> np.ndarray:
-        return cluster_sums(self._values, self._codes, self._model)[0]
+        """Of standardised rows, for each cluster and then the noise."""
+        sums = np.zeros((len(self._model.classes_) + 1, self._values.shape[1]))
+        for code in range(-1, len(sums) - 1):
+            for block in standardised(self._values, self._rows[self._codes == code], self._model):
+                sums[code] += block.sum(axis=0)
+        return sums
 
     @cached_property
     def _means(self) -> np.ndarray:
-        return self._sums[:-1] / np.bincount(self._codes[self._codes >= 0])[:, None]
+        counts = np.bincount(self._codes + 1, minlength=len(self._sums))[1:]
+        return self._sums[:-1] / counts.clip(1)[:, None]
 
     @cached_property
     def _centre(self) -> np.ndarray:
@@ -48,7 +60,7 @@ class Baselines:
     def _discriminants(self) -> np.ndarray:
         # For two classes the total scatter gives the within-class scatter's direction, so one
         # solve serves all clusters. Where it is singular, this is the solution of least norm.
-        rows = np.arange(len(self._codes))
+        rows = self._rows
         if len(rows) < self._values.shape[1]:
             centred = self._stacked(rows) - self._centre
             members = self._codes[:, None] == np.arange(len(self._means))

@@ -7,6 +7,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._figures import ACCENT, MUTED, Figure, shorten, styled
+from fcl_ext.contrast._inputs import check_image_shape
+from fcl_ext.contrast._trials import Fold
+from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
 from fcl_ext.contrast.plots._baselines import Baselines
 
@@ -22,6 +25,8 @@ class ClusterPlots:
         features: The columns' names, if the model has none.
         names: A name to show for each of ``model.classes_``.
         image_shape: The shape of one row, for images.
+        validation: What :func:`fcl_ext.contrast.validate` found on these rows. With it, the plots
+            fade unproven clusters and show held-out rows.
 
     Example:
         >>> plots = ClusterPlots(CCPCA().fit(X, y), X, y)
@@ -38,12 +43,13 @@ class ClusterPlots:
         features: Sequence[str] | None = None,
         names: Sequence[str] | None = None,
         image_shape: Sequence[int] | None = None,
+        validation: Validation | None = None,
     ) -> None:
         check_is_fitted(model)
         self._model = model
         self._values = _rows.as_rows(X, model, "X")
         self._features = _rows.feature_names(model, features)
-        self._image_shape = _rows.check_image_shape(image_shape, len(self._features))
+        self._image_shape = check_image_shape(image_shape, len(self._features))
         self._indices = {label: index for index, label in enumerate(model.classes_.tolist())}
         self._names = [str(name) for name in (self._indices if names is None else names)]
         if len(self._names) != len(self._indices):
@@ -57,19 +63,33 @@ class ClusterPlots:
         counts = np.bincount(self._codes + 1, minlength=len(self._names) + 1)[1:]
         if len(labels) != len(self._values) or (counts != model.class_counts_).any():
             raise ValueError("X and y must be the rows and labels that the model was fitted on")
+        self._unproven = _rows.unproven(validation, model, len(labels))
+        self._fold = validation._folds[0] if validation and validation._folds else None
         self._baselines = Baselines(model, self._values, self._codes)
+        if self._fold:
+            self._fold_baselines = Baselines(model, self._values, self._codes, self._fold.fitted)
 
     @styled
     def heatmap(self, *, max_rows: int = _heatmap.MAX_ROWS) -> Figure:
         """Contributions in optimal leaf order; beyond `max_rows`, alike features share a row."""
-        return _heatmap.heatmap(self._model.contributions_, self._features, self._names, max_rows)
+        contributions = self._model.contributions_
+        return _heatmap.heatmap(
+            contributions, self._features, self._names, self._unproven, max_rows
+        )
+
+    def heatmap_rows(self, *, max_rows: int = _heatmap.MAX_ROWS) -> list[list[str]]:
+        """The features in each row of the heatmap, from the top down, with the strongest first."""
+        groups = _heatmap.ordered_groups(self._model.contributions_, max_rows)
+        return [[self._features[at] for at in group] for group in groups]
 
     @styled
     def pictures(self, clusters: Sequence[Hashable] | None = None) -> Figure:
         """The contributions of some or all clusters as images."""
         indices = [self._index(each) for each in (self._indices if clusters is None else clusters)]
         titles = [self._names[index] for index in indices]
-        return _heatmap.pictures(self._model.contributions_[indices], titles, self._image_shape)
+        return _heatmap.pictures(
+            self._model.contributions_[indices], titles, self._unproven[indices], self._image_shape
+        )
 
     @styled
     def densities(self, cluster: Hashable) -> Figure:
@@ -93,7 +113,7 @@ class ClusterPlots:
         axes = figure.add_axes((0, 0, 1, 1 - 0.3 / height))
         axes.set(xlim=(-0.27, 1.2), ylim=(0.85 - len(steps), 1))
         axes.set_axis_off()
-        axes.text(1.18, 1.1, "overlap", ha="right", color=MUTED)
+        axes.text(1.18, 1.1, "overlap on the fitted rows", ha="right", color=MUTED)
         for row, at in enumerate(steps):
             font: dict[str, Any] = {"va": "center", "color": MUTED}
             text = _marks.alpha_label(chosen if at is None else alphas[at])
@@ -116,18 +136,40 @@ class ClusterPlots:
         return _marks.top_features(weights, self._features, inside, outside, count)
 
     @styled
-    def comparison(self, cluster: Hashable) -> Figure:
-        """LDA of the cluster against the rest, PCA of the cluster, and ccPCA, side by side."""
+    def held_out(self, cluster: Hashable) -> Figure:
+        """The component of half the rows, on that half and on the other. Needs a `validation`."""
         index = self._index(cluster)
+        if not (fold := self._fold_of(index)):
+            raise ValueError("held_out needs a validation, and a cluster that it could split")
+        direction = fold.weights[index, None] * self._model.scale_
+        fitted, held_out = (
+            [group[0] for group in self._project(index, direction, among)]
+            for among in (fold.fitted, ~fold.fitted)
+        )
+        figure = Figure((5, 1.4))
+        _marks.draw_fitted_and_held_out(figure.add_axes((0, 0, 1, 1)), fitted, held_out)
+        return figure
+
+    @styled
+    def comparison(self, cluster: Hashable) -> Figure:
+        """LDA of the cluster against the rest, PCA of the cluster, and ccPCA, side by side.
+
+        With a `validation`, each is fitted to half the rows and also drawn on the other half.
+        """
+        index, model = self._index(cluster), self._model
+        fold = self._fold_of(index)
+        baselines = self._fold_baselines if fold else self._baselines
         methods = {
-            "LDA": self._baselines.lda(index),
-            "PCA": self._baselines.pca(index),
-            "ccPCA": self._model.components_[index],
+            "LDA": baselines.lda(index),
+            "PCA": baselines.pca(index),
+            "ccPCA": fold.weights[index] * model.scale_ if fold else model.components_[index],
         }
-        inside, outside = self._project(index, np.array(list(methods.values())))
-        samples = self._samples(index)
+        directions = np.array(list(methods.values()))
+        fitted = self._project(index, directions, fold.fitted if fold else True)
+        held_out = self._project(index, directions, ~fold.fitted) if fold else []
+        samples = self._samples(index, ~fold.fitted if fold else True)
         top = min(3, len(self._features))
-        heights = [1.3, *([2.6] if self._image_shape else []), *[1] * top]
+        heights = [2 if fold else 1.3, *([2.6] if self._image_shape else []), *[1] * top]
         height = 1.05 * sum(heights)
         figure = Figure((10.4, height))
         margins = {"left": 0.01, "right": 0.99, "top": 1 - 0.3 / height, "bottom": 0.3 / height}
@@ -136,9 +178,9 @@ class ClusterPlots:
         )
         for column, (method, direction) in enumerate(methods.items()):
             axes = figure.add_subplot(grid[0, column])
-            _marks.draw_densities(axes, inside[column], outside[column])
+            groups = ([group[column] for group in rows] for rows in (fitted, held_out))
+            _marks.draw_fitted_and_held_out(axes, *groups)
             axes.set_title(method, weight="bold", size=11, y=1)
-            axes.set_axis_off()
             if self._image_shape:
                 axes = figure.add_subplot(grid[1, column])
                 _heatmap.draw_picture(axes, direction, self._image_shape)
@@ -153,6 +195,9 @@ class ClusterPlots:
             raise ValueError(f"cluster must be one of {list(self._indices)}, got {cluster!r}")
         return self._indices[cluster]
 
+    def _fold_of(self, index: int) -> Fold | None:
+        return self._fold if self._fold and self._fold.weights[index].any() else None
+
     def _overlap(self, index: int, step: int) -> str:
         """As a share of the most it could be; in brackets where γ rules the α out."""
         model = self._model
@@ -161,12 +206,14 @@ class ClusterPlots:
         eligible = step == 0 or variances[step] >= model.gamma * variances[0]
         return f"{share:.1%}" if eligible else f"({share:.1%})"
 
-    def _samples(self, index: int) -> list[np.ndarray]:
+    def _samples(self, index: int, among: np.ndarray | bool = True) -> list[np.ndarray]:
         members = self._codes == index
-        return [_rows.sample(np.flatnonzero(group)) for group in (members, ~members)]
+        return [_rows.sample(np.flatnonzero(group & among)) for group in (members, ~members)]
 
-    def _project(self, index: int, directions: np.ndarray) -> list[np.ndarray]:
-        samples = self._samples(index)
+    def _project(
+        self, index: int, directions: np.ndarray, among: np.ndarray | bool = True
+    ) -> list[np.ndarray]:
+        samples = self._samples(index, among)
         return [_rows.project(self._values, rows, self._model, directions) for rows in samples]
 
 

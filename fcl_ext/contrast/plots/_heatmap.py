@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from fcl_ext._figures import DIVERGING, INK, Figure, shorten
 
 MAX_ROWS = 40
+UNPROVEN = " (unproven)"
 
 
 def relative(contributions: np.ndarray) -> np.ndarray:
@@ -39,21 +40,34 @@ def group_features(cells: np.ndarray, most: int) -> list[np.ndarray]:
     return [order[labels[order] == label] for label in np.unique(labels)]
 
 
-def heatmap(
-    contributions: np.ndarray, features: Sequence[str], columns: Sequence[str], max_rows: int
-) -> Figure:
+def ordered_groups(contributions: np.ndarray, max_rows: int) -> list[np.ndarray]:
+    """The features of each row of the heatmap, from the top down."""
     if max_rows < 1:
         raise ValueError(f"max_rows must be at least 1, got {max_rows}")
     cells = relative(contributions)
     groups = group_features(cells, max_rows)
+    means = np.array([cells[group].mean(axis=0) for group in groups])
+    return [groups[index] for index in leaf_order(means)]
+
+
+def heatmap(
+    contributions: np.ndarray,
+    features: Sequence[str],
+    columns: Sequence[str],
+    unproven: np.ndarray,
+    max_rows: int,
+) -> Figure:
+    groups, cells = ordered_groups(contributions, max_rows), relative(contributions)
     cells = np.array([cells[group].mean(axis=0) for group in groups])
-    down, across = leaf_order(cells), leaf_order(cells.T)
-    cells = cells[np.ix_(down, across)]
+    across = leaf_order(cells.T)
+    cells, faded = cells[:, across], unproven[across]
     row_names = [
         shorten(features[first], 34) + (f"  + {len(others):,}" if others else "")
-        for first, *others in (groups[index] for index in down)
+        for first, *others in groups
     ]
-    column_names = [shorten(columns[index], 24) for index in across]
+    column_names = [
+        shorten(columns[index], 24) + UNPROVEN * bool(unproven[index]) for index in across
+    ]
 
     cell_width = min(0.95, 7.4 / len(columns))
     longest = max(map(len, column_names))
@@ -66,6 +80,8 @@ def heatmap(
     axes = figure.add_subplot()
     edge = 0.8 if cell_width > 0.1 else 0
     mesh = axes.pcolormesh(cells, cmap=DIVERGING, vmin=-1, vmax=1, edgecolors="w", linewidth=edge)
+    for column in np.flatnonzero(faded):
+        axes.axvspan(column, column + 1, fc="w", alpha=0.72, lw=0)
     axes.invert_yaxis()
     axes.set_yticks(np.arange(len(groups)) + 0.5, row_names)
     if cell_width > 0.11:
@@ -75,7 +91,7 @@ def heatmap(
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelcolor=INK)
     axes.spines[:].set_visible(False)
     if cell_width > 0.4:
-        for row, column in np.argwhere(np.abs(cells) >= 0.5):
+        for row, column in np.argwhere((np.abs(cells) >= 0.5) & ~faded):
             value = cells[row, column]
             text = f"{value:.2f}".replace("-", "−")
             colour = "w" if abs(value) > 0.6 else INK
@@ -96,7 +112,10 @@ def draw_picture(axes: Axes, weights: np.ndarray, shape: tuple[int, ...]) -> Non
 
 
 def pictures(
-    contributions: np.ndarray, titles: Sequence[str], shape: tuple[int, ...] | None
+    contributions: np.ndarray,
+    titles: Sequence[str],
+    unproven: np.ndarray,
+    shape: tuple[int, ...] | None,
 ) -> Figure:
     if shape is None:
         raise ValueError("pictures need an image_shape")
@@ -107,5 +126,6 @@ def pictures(
     for index, (weights, title) in enumerate(zip(contributions, titles, strict=True)):
         axes = figure.add_subplot(down, across, index + 1)
         draw_picture(axes, weights, shape)
-        axes.set_title(shorten(title, 22), loc="center")
+        axes.images[0].set_alpha(0.3 if unproven[index] else 1)
+        axes.set_title(shorten(title, 22) + UNPROVEN * bool(unproven[index]), loc="center")
     return figure

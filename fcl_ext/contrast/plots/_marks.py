@@ -1,13 +1,24 @@
 """Drawings of one group of rows against another."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.patches import Ellipse
 from scipy.ndimage import gaussian_filter1d
 
-from fcl_ext._figures import ACCENT, NEUTRAL, Figure, category_colour, few_ticks, shorten
+from fcl_ext._figures import (
+    ACCENT,
+    INK,
+    MUTED,
+    NEUTRAL,
+    Figure,
+    category_colour,
+    few_ticks,
+    shorten,
+)
 from fcl_ext.contrast.plots._rows import strongest
 
 _POINTS = 160
@@ -17,9 +28,9 @@ def alpha_label(alpha: float) -> str:
     return f"α = {alpha:.3g}" if alpha < 999 else f"α = {alpha:,.0f}"
 
 
-def _visible_range(inside: np.ndarray, outside: np.ndarray) -> tuple[float, float]:
-    """Both groups without their far outliers, one of which would squeeze all else into a line."""
-    ends = np.array([np.quantile(group, [0, 0.01, 0.99, 1]) for group in (inside, outside)])
+def _visible_range(*groups: np.ndarray) -> tuple[float, float]:
+    """The groups without their far outliers, one of which would squeeze all else into a line."""
+    ends = np.array([np.quantile(group, [0, 0.01, 0.99, 1]) for group in groups])
     least, low = map(float, ends[:, :2].min(axis=0))
     high, most = map(float, ends[:, 2:].max(axis=0))
     if high > low:
@@ -49,9 +60,38 @@ def draw_densities(axes: Axes, inside: np.ndarray, outside: np.ndarray, base: fl
         axes.fill(across, base + 0.82 * curve, fc=to_rgba(colour, 0.35), ec=colour, lw=0.8)
 
 
+def draw_fitted_and_held_out(
+    axes: Axes, fitted: Sequence[np.ndarray], held_out: Sequence[np.ndarray] | None
+) -> None:
+    """A cluster against its rest on the rows that a direction was fitted to, and on others."""
+    rows = {"fitted rows": fitted, **({"held-out rows": held_out} if held_out else {})}
+    for row, (name, groups) in enumerate(rows.items()):
+        draw_densities(axes, groups[0], groups[1], -row)
+        font: dict[str, Any] = {"color": INK, "weight": "bold"} if row else {"color": MUTED}
+        axes.text(-0.02, 0.1 - row, name, ha="right", size=8, **font)
+    axes.set_xlim(-0.36, 1)
+    axes.set_axis_off()
+
+
+def _is_mostly_zero(*groups: np.ndarray) -> bool:
+    """In some group, and with more than one other value, unlike a column of yes and no."""
+    both = np.concatenate(groups)
+    others = both[both != 0]
+    return any(np.mean(each == 0) > 0.5 for each in groups) and bool((others != others[:1]).any())
+
+
 def draw_histograms(axes: Axes, name: str, inside: np.ndarray, outside: np.ndarray) -> None:
     inside, outside = inside.astype(float), outside.astype(float)
-    low, high = _visible_range(inside, outside)
+    sizes = len(inside), len(outside)
+    if _is_mostly_zero(inside, outside):
+        # One bar at zero would flatten all others, so the zeros are told in words.
+        inside, outside = inside[inside != 0], outside[outside != 0]
+        for place, colour, text in (
+            (0.86, ACCENT, f"not zero in {len(inside) / sizes[0]:.0%}"),
+            (0.62, MUTED, f"against {len(outside) / sizes[1]:.0%}"),
+        ):
+            axes.text(1, place, text, color=colour, size=8, ha="right", transform=axes.transAxes)
+    low, high = _visible_range(*(group for group in (inside, outside) if len(group)))
     bins = int(np.clip(2.5 * np.sqrt(min(len(inside), len(outside))), 12, 40))
     if all((group == group.round()).all() for group in (inside, outside)):
         # Bins that hold unequally many whole numbers would draw a comb.
@@ -59,12 +99,14 @@ def draw_histograms(axes: Axes, name: str, inside: np.ndarray, outside: np.ndarr
         edges = np.ceil(low) - 0.5 + width * np.arange((high - np.ceil(low)) // width + 2)
     else:
         edges = np.linspace(low, high, bins + 1)
-    for values, colour in ((outside, NEUTRAL), (inside, ACCENT)):
-        shares = np.histogram(values, edges)[0] / len(values)
+    for values, size, colour in ((outside, sizes[1], NEUTRAL), (inside, sizes[0], ACCENT)):
+        shares = np.histogram(values, edges)[0] / size
         outline = np.repeat(edges, 2), np.r_[0, np.repeat(shares, 2), 0]
         axes.fill(*outline, fc=to_rgba(colour, 0.35), ec=colour, lw=0.8)
     axes.set_title(name, y=1, pad=3)
     axes.set_ylim(bottom=0)
+    if axes.texts:
+        axes.set_xlim(right=edges[-1] + 0.3 * (edges[-1] - edges[0]))
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(few_ticks())
@@ -97,6 +139,23 @@ def draw_points(axes: Axes, points: np.ndarray, codes: np.ndarray) -> None:
     axes.scatter(x, y, size, palette[codes[order]], lw=0, alpha=0.85, rasterized=True)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(True)
+
+
+def outline_background(axes: Axes, points: np.ndarray) -> None:
+    """Marks two deviations of the background, whose points the target's would otherwise hide."""
+    spans = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+    centre = tuple(points.mean(axis=0))
+    if (points.std(axis=0) < 0.004 * spans).all():
+        axes.plot(*centre, marker="+", ms=12, mew=1.5, color=INK)
+        tag = {"boxstyle": "round", "fc": "w", "ec": "none", "alpha": 0.8}
+        axes.annotate(
+            "all background rows", centre, (9, 7), textcoords="offset points", size=8, bbox=tag
+        )
+        return
+    variances, directions = np.linalg.eigh(np.cov(points.T))
+    height, width = 4 * np.sqrt(variances.clip(0))
+    angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
+    axes.add_artist(Ellipse(centre, width, height, angle=angle, fill=False, ec=INK, lw=1))
 
 
 def cluster_map(points: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> Figure:

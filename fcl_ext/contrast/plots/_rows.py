@@ -1,11 +1,13 @@
 """Access to a fitted model's rows that never holds all of them in memory."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+
+from fcl_ext.contrast._inputs import column_names
+from fcl_ext.contrast._validation import Validation
 
 SAMPLE_ROWS = 5000  # a curve drawn from more looks no different
 
@@ -23,7 +25,7 @@ def as_rows(data: Any, model: Any, name: str) -> np.ndarray:
     if rows.ndim != 2 or rows.shape[1] != model.n_features_in_:
         raise ValueError(f"{name} must be [rows, {model.n_features_in_}], got {list(rows.shape)}")
     fitted = getattr(model, "feature_names_in_", None)
-    if fitted is not None and list(getattr(data, "columns", fitted)) != list(fitted):
+    if fitted is not None and column_names(data) not in ([], list(fitted)):
         raise ValueError(f"{name} must have the columns of the fit, in the same order")
     return rows
 
@@ -35,15 +37,6 @@ def feature_names(model: Any, given: Sequence[str] | None) -> list[str]:
     if len(names) != width:
         raise ValueError(f"features must name {width} columns, got {len(names)}")
     return names
-
-
-def check_image_shape(shape: Sequence[int] | None, width: int) -> tuple[int, ...] | None:
-    if shape is not None and (len(shape) not in (2, 3) or math.prod(shape) != width):
-        raise ValueError(
-            f"an image shape has two or three sizes whose product is the number of features, "
-            f"{width:,}; got {' × '.join(map(str, shape))}"
-        )
-    return None if shape is None else tuple(shape)
 
 
 def sample(rows: np.ndarray) -> np.ndarray:
@@ -63,17 +56,14 @@ def standardised(values: np.ndarray, rows: np.ndarray, model: Any) -> Iterator[n
         yield block
 
 
-def cluster_sums(
-    values: np.ndarray, codes: np.ndarray, model: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sums of standardised rows, for each cluster and then the noise; and all rows' squares."""
-    sums = np.zeros((len(model.classes_) + 1, values.shape[1]))
-    squares = np.zeros(values.shape[1])
-    for code in range(-1, len(model.classes_)):
-        for block in standardised(values, np.flatnonzero(codes == code), model):
-            sums[code] += block.sum(axis=0)
-            squares += np.einsum("ij,ij->j", block, block)
-    return sums, squares
+def unproven(validation: Validation | None, model: Any, rows: int) -> np.ndarray:
+    """Which clusters or components failed a validation, once that is seen to be this fit's."""
+    if validation is None:
+        return np.zeros(len(model.components_), bool)
+    same_rows = all(len(fold.fitted) == rows for fold in validation._folds)
+    if validation.stability.shape != model.components_.shape or not same_rows:
+        raise ValueError("validation must come from validate() on this model and these rows")
+    return ~validation.holds
 
 
 def project(values: np.ndarray, rows: np.ndarray, model: Any, directions: np.ndarray) -> np.ndarray:

@@ -1,23 +1,24 @@
 """The report on what varies in a target but not in its background."""
 
+import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
 
-from fcl_ext.contrast import CPCA
-from fcl_ext.contrast.plots import BackgroundPlots
-from fcl_ext.report.contrast import common
-from fcl_ext.report.output import json_text
-from fcl_ext.report.page import render
+from fcl_ext.contrast import CPCA, Validation
+from fcl_ext.report.contrast import common, verdicts
+from fcl_ext.report.contrast.features import strongest_features
+from fcl_ext.report.contrast.progress import stage
+from fcl_ext.report.contrast.scores import Input
 from fcl_ext.tables import Table
 from fcl_ext.tables._names import NameIndex
 from fcl_ext.tables._wording import listing
 
 
-def build(
-    model: CPCA, target: Table, source: str, background: Table, background_source: str
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """Fits `model`. Returns the summary, and each file's text by its name."""
+def examine(model: CPCA, first: Input, second: Input, seed: int) -> common.Findings:
+    """Fits and tests `model` on a target and its background."""
+    (target, source, _), (background, background_source, _) = first, second
     if len(background.values) < 2:
         raise ValueError(f"{background_source} has one row, and a background needs at least two")
     rows = len(target.values) + len(background.values)
@@ -26,57 +27,62 @@ def build(
     notes += [f"{background_source}: {note}" for note in background.notes]
     notes += _unmatched_notes(target, background, background_source)
     others = _in_order(background, target.features, background_source)
-    model.fit(target.values, background=others)
+    background = dataclasses.replace(background, values=others, features=target.features)
+    with stage("Contrasting"), warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", UserWarning)
+        model.fit(target.values, background=others)
+    validation = common.check(model, target, background, seed)
 
-    names = [f"cPC {index + 1}" for index in range(len(model.components_))]
+    # What follows the first sentence of a warning is advice for Python.
+    notes += [str(doubt.message).partition(". ")[0].rstrip(".") + "." for doubt in doubts]
+    if model.at_grid_end_:
+        chosen = "ridge" if model.ridge_ else "α"
+        notes.append(
+            f"The chosen {chosen} is at the end of the grid, so a better one may lie beyond."
+        )
+    components = _describe_components(model, target, background, validation)
     summary = {
         "format_version": common.FORMAT_VERSION,
+        "conclusion": verdicts.conclusion(components, "component"),
         "method": "cpca",
         "source": source,
         "background": background_source,
         "rows": len(target.values),
         "background_rows": len(others),
         "features": len(target.features),
-        "settings": {"scaling": model.scaling, "alpha": model.alpha},
+        "settings": {"scaling": model.scaling, "alpha": model.alpha, "seed": seed},
         "notes": notes,
         "alpha": float(model.alpha_),
-        "components": [
-            {
-                "name": name,
-                "eigenvalue": float(value),
-                "top_features": [
-                    {"name": target.features[at], "contribution": float(weights[at])}
-                    for at in common.top_features(weights)
-                ],
-            }
-            for name, value, weights in zip(
-                names, model.eigenvalues_, model.contributions_, strict=True
-            )
-        ],
+        "ridge": model.ridge_,
+        "alpha_at_grid_end": model.at_grid_end_,
+        "components": components,
     }
-    labels = target.labels
-    plots = BackgroundPlots(
-        model,
-        target.values,
-        others,
-        labels=None if labels is None else np.array([*target.clusters, "no label"])[labels],
-        features=target.features,
-        image_shape=target.image_shape,
+    inputs = [first, second._replace(table=background)]
+    headings = [component["name"] for component in components]
+    return common.Findings(model, validation, inputs, headings, summary)
+
+
+def _describe_components(
+    model: CPCA, target: Table, background: Table, validation: Validation
+) -> list[dict[str, Any]]:
+    sets = target.values, background.values
+    parts = [(rows, np.full(len(rows), group)) for group, rows in enumerate(sets)]
+    owners = [0] * len(model.components_)
+    features = strongest_features(
+        model.contributions_, target.features, parts, owners, "background", validation
     )
-    page = render(
-        "contrast_background.html",
-        title="What varies in the target but not in its background",
-        summary=summary,
-        headings=names,
-        plots=plots,
-        labelled=labels is not None,
-        **common.page_context(model.contributions_, target, max(len(target.values), len(others))),
-    )
-    return summary, {
-        "contributions.csv": common.contributions_csv(model.contributions_, target, names),
-        "summary.json": json_text(summary),
-        "report.html": page,
-    }
+    shares = model.target_variance_share_, model.background_variance_share_
+    return [
+        {
+            "name": f"cPC {index + 1}",
+            **verdicts.of_component(validation, index),
+            "eigenvalue": float(value),
+            "target_variance_share": float(shares[0][index]),
+            "background_variance_share": float(shares[1][index]),
+            "top_features": features[index],
+        }
+        for index, value in enumerate(model.eigenvalues_)
+    ]
 
 
 def _unmatched_notes(target: Table, background: Table, source: str) -> list[str]:

@@ -10,7 +10,6 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
-from tqdm import tqdm
 
 from fcl_ext._memory import require_memory
 
@@ -44,9 +43,7 @@ def find_clusters(
     if features == 1:
         points = np.c_[points, np.zeros(rows)]
     if method == "tsne":
-        waiting = "Mapping the rows with t-SNE, the slow step"
-        with tqdm(desc=waiting, bar_format="{desc}", leave=False, disable=None):
-            return _tsne_dbscan(points, count, eps, seed)
+        return _tsne_dbscan(points, count, eps, seed)
     return _kmeans(points, count, seed)
 
 

@@ -1,70 +1,57 @@
 """The report on what sets each cluster apart."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from fcl_ext._figures import styled
-from fcl_ext.contrast import CCPCA
-from fcl_ext.contrast.plots import ClusterPlots
-from fcl_ext.contrast.plots._clusters import path_step
-from fcl_ext.contrast.plots._marks import cluster_map
-from fcl_ext.contrast.plots._rows import cluster_sums
-from fcl_ext.report.contrast import common
-from fcl_ext.report.contrast.clustering import Clustering
-from fcl_ext.report.output import csv_text, json_text
-from fcl_ext.report.page import render
+from fcl_ext.contrast import CCPCA, Validation
+from fcl_ext.report.contrast import common, verdicts
+from fcl_ext.report.contrast.features import strongest_features
+from fcl_ext.report.contrast.progress import stage
+from fcl_ext.report.contrast.scores import Input
 from fcl_ext.tables import Table
 from fcl_ext.tables._wording import listing
 
 MAX_CLUSTERS = 1000
-MAX_SECTIONS = 30
 
 
-def build(
-    model: CCPCA, table: Table, source: str, clustering: Clustering | None
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """Fits `model`. Returns the summary, and each file's text by its name."""
+def examine(
+    model: CCPCA, given: Input, seed: int, clustering: dict[str, Any] | None = None
+) -> common.Findings:
+    """Fits and tests `model`. `clustering` has the settings by which the labels were found."""
+    table = given.table
     assert table.labels is not None
     _check_clusters(table)
     common.require_room(table.values.shape, len(table.clusters), model.alphas, model.scaling)
     notes = [*table.notes, *common.constant_column_notes(table)]
-    style = "{desc} {percentage:3.0f}% {bar} {remaining}"
-    with tqdm(desc="Contrasting", total=1, bar_format=style, leave=False, disable=None) as bar:
-        model.fit(table.values, table.labels, progress=lambda done: bar.update(done - bar.n))
+    with stage("Contrasting", measured=True) as progress:
+        model.fit(table.values, table.labels, progress=progress)
+    # Holding rows out cannot test labels that were made from those rows.
+    validation = None if clustering else common.check(model, table, None, seed)
 
     if tiny := [table.clusters[index] for index in np.flatnonzero(model.class_counts_ < 5)]:
         notes.append(f"Clusters of fewer than five rows say little: {listing(tiny)}.")
-    settings = {name: model.get_params()[name] for name in ("scaling", "alpha", "gamma")}
+    if at_end := [table.clusters[index] for index in np.flatnonzero(model.at_grid_end_)]:
+        notes.append(
+            f"The chosen α is at the end of the grid for {listing(at_end)}, so a better one may "
+            "lie beyond (--alphas)."
+        )
+    names = "scaling", "alpha", "gamma", "align_signs"
+    clusters = _describe_clusters(model, table, validation)
     summary = {
         "format_version": common.FORMAT_VERSION,
+        "conclusion": verdicts.conclusion(clusters, "cluster"),
         "method": "ccpca",
-        "source": source,
+        "source": given.source,
         "rows": len(table.values),
         "features": len(table.features),
         "noise_rows": int((table.labels < 0).sum()),
-        "settings": {
-            **settings,
-            "align_signs": model.align_signs,
-            **(clustering.settings if clustering else {}),
-        },
+        "settings": {name: getattr(model, name) for name in names} | (clustering or {"seed": seed}),
         "notes": notes,
+        "clusters": clusters,
         "alphas": model.path_alphas_.tolist(),
-        "clusters": _describe_clusters(model, table),
     }
-    files = {
-        "contributions.csv": common.contributions_csv(model.contributions_, table, table.clusters),
-        "summary.json": json_text(summary),
-        "report.html": _page(model, table, summary, clustering),
-    }
-    if clustering:
-        rows = zip(table.positions.tolist(), table.labels.tolist(), strict=True)
-        places = clustering.points.tolist()
-        body = ([*row, *place] for row, place in zip(rows, places, strict=True))
-        files["clusters.csv"] = csv_text([["row", "cluster", "x", "y"], *body])
-    return summary, files
+    return common.Findings(model, validation, [given], table.clusters, summary)
 
 
 def _check_clusters(table: Table) -> None:
@@ -79,73 +66,27 @@ def _check_clusters(table: Table) -> None:
         )
 
 
-def _describe_clusters(model: CCPCA, table: Table) -> list[dict[str, Any]]:
+def _describe_clusters(
+    model: CCPCA, table: Table, validation: Validation | None
+) -> list[dict[str, Any]]:
     assert table.labels is not None
-    # Sums of standardised rows, so that a large offset does not swamp the differences.
-    sums, squares = cluster_sums(table.values, table.labels, model)
-    rows, total = len(table.values), sums.sum(axis=0)
-    deviation = np.sqrt(squares / rows)
-
-    def in_units(value: float, at: int) -> float:
-        scale = float(model.scale_[at])
-        mean = float(model.mean_[at]) + scale * float(value)
-        return 0.0 if abs(mean) < 1e-12 * scale * deviation[at] else mean  # rounding, not a value
-
+    parts, owners = [(table.values, table.labels + 1)], range(1, len(table.clusters) + 1)
+    features = strongest_features(
+        model.contributions_, table.features, parts, owners, "rest", validation
+    )
     clusters = []
     for index, name in enumerate(table.clusters):
-        size, step = int(model.class_counts_[index]), path_step(model, index)
-        inside, outside = sums[index] / size, (total - sums[index]) / (rows - size)
-        features = [
-            {
-                "name": table.features[at],
-                "contribution": float(model.contributions_[index, at]),
-                "mean": in_units(inside[at], at),
-                "rest_mean": in_units(outside[at], at),
-                "shift": float((inside[at] - outside[at]) / deviation[at]),
-            }
-            for at in common.top_features(model.contributions_[index])
-        ]
+        overlaps = model.path_overlap_[index, model.path_alphas_ == model.alphas_[index]]
         clusters.append(
             {
                 "name": name,
-                "rows": size,
+                **verdicts.of_cluster(validation, index),
+                "rows": int(model.class_counts_[index]),
                 "alpha": float(model.alphas_[index]),
-                "overlap": None if step is None else int(model.path_overlap_[index, step]),
+                "alpha_at_grid_end": bool(model.at_grid_end_[index]),
+                "overlap": int(overlaps[0]) if len(overlaps) else None,
                 "path_overlap": model.path_overlap_[index].tolist(),
-                "top_features": features,
+                "top_features": features[index],
             }
         )
     return clusters
-
-
-def _page(
-    model: CCPCA, table: Table, summary: dict[str, Any], clustering: Clustering | None
-) -> str:
-    assert table.labels is not None
-    headings = [f"Cluster {name}" if name.isdigit() else name for name in table.clusters]
-    plots = ClusterPlots(
-        model,
-        table.values,
-        table.labels,
-        features=table.features,
-        names=table.clusters,
-        image_shape=table.image_shape,
-    )
-    largest = np.argsort(-model.class_counts_, kind="stable")[:MAX_SECTIONS]
-    biggest_group = max(model.class_counts_.max(), len(table.values) - model.class_counts_.min())
-
-    def progress(items: list[int]) -> Iterable[int]:
-        return tqdm(items, desc="Drawing", unit="cluster", leave=False, disable=None)
-
-    return render(
-        "contrast_clusters.html",
-        title="What sets each cluster apart",
-        summary=summary,
-        headings=headings,
-        detailed=sorted(largest.tolist()),
-        plots=plots,
-        map=clustering and styled(cluster_map)(clustering.points, table.labels, table.clusters),
-        map_caption=clustering and clustering.description,
-        progress=progress,
-        **common.page_context(model.contributions_, table, biggest_group),
-    )

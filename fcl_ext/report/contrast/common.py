@@ -1,35 +1,63 @@
 """What the cluster report and the background report share."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fcl_ext._memory import require_memory
+from fcl_ext.contrast import CCPCA, CPCA, Validation
 from fcl_ext.contrast._inputs import grid
 from fcl_ext.contrast._memory import fit_bytes
-from fcl_ext.contrast.plots._heatmap import MAX_ROWS, relative
-from fcl_ext.contrast.plots._rows import SAMPLE_ROWS, strongest
-from fcl_ext.report.output import csv_text
+from fcl_ext.contrast._validation import validate_fitted
+from fcl_ext.report.contrast.progress import stage
+from fcl_ext.report.contrast.scores import Input, scores_csv
+from fcl_ext.report.output import csv_text, json_text
 from fcl_ext.tables import Table
 from fcl_ext.tables._features import row_blocks
 from fcl_ext.tables._wording import counted, listing
 
 FORMAT_VERSION = 1
-TOP_FEATURES = 10
-_CELLS_IN_PAGE = 10_000
+_MOST_DRAWN_ROWS = 10_000
+
+
+class Findings(NamedTuple):
+    """Everything that the files and the page are made from."""
+
+    model: CPCA | CCPCA
+    validation: Validation | None
+    inputs: list[Input]  # the table, and then its background, with the same columns
+    headings: list[str]  # of the clusters or components
+    summary: dict[str, Any]
+
+    def files(self) -> dict[str, Iterable[str]]:
+        weights = (self.model.contributions_.T + 0.0).tolist()
+        rows = zip(self.inputs[0].table.features, weights, strict=True)
+        body = ([name, *values] for name, values in rows)
+        return {
+            "contributions.csv": csv_text([["feature", *self.headings], *body]),
+            "scores.csv": scores_csv(self.model, self.headings, self.inputs),
+            "summary.json": json_text(self.summary),
+        }
+
+
+def check(model: CPCA | CCPCA, table: Table, background: Table | None, seed: int) -> Validation:
+    labels, others = (None, background.values) if background else (table.labels, None)
+    with stage("Testing on held-out rows", measured=True) as progress:
+        return validate_fitted(model, table.values, labels, others, seed, progress)
 
 
 def require_room(
     shape: tuple[int, ...], groups: int, alphas: Sequence[float] | None, scaling: str
 ) -> None:
-    """Refuses a job whose fit and plots would not fit beside the table."""
+    """Refuses a job whose fit, test and plots would not fit beside the table."""
     rows, features = shape
-    plots = 8 * (
-        5 * min(rows, features) ** 2 + 4 * min(rows, 2 * SAMPLE_ROWS) * features + 4 * rows
-    )
+    fit = fit_bytes(rows, features, groups, alphas=len(grid(alphas, 10)), scaling=scaling)
+    # The model keeps its covariances while another is fitted to half the rows.
+    kept = 8 * (groups + 1) * min(rows, features) ** 2
+    plots = 8 * (5 * min(rows, features) ** 2 + 4 * min(rows, _MOST_DRAWN_ROWS) * features)
     require_memory(
-        fit_bytes(rows, features, groups, alphas=len(grid(alphas, 10)), scaling=scaling) + plots,
+        fit + kept + plots + 256 * rows,
         f"contrasting {groups:,} groups in {rows:,} rows × {features:,} features",
         "choose fewer columns with --columns, or fewer rows",
     )
@@ -45,26 +73,3 @@ def constant_column_notes(table: Table) -> list[str]:
     names = [table.features[index] for index in np.flatnonzero(~varies)]
     note = f"Gave contribution 0 to {counted(len(names), 'constant column')}: {listing(names)}."
     return [note] if names else []
-
-
-def top_features(contributions: np.ndarray) -> list[int]:
-    return [int(at) for at in strongest(contributions, TOP_FEATURES) if contributions[at]]
-
-
-def contributions_csv(contributions: np.ndarray, table: Table, columns: Sequence[str]) -> str:
-    rows = zip(table.features, (contributions.T + 0.0).tolist(), strict=True)
-    return csv_text([["feature", *columns], *([name, *values] for name, values in rows)])
-
-
-def page_context(contributions: np.ndarray, table: Table, largest_group: int) -> dict[str, Any]:
-    shades = relative(contributions)
-    kept = strongest(np.abs(shades).max(axis=1), min(1000, _CELLS_IN_PAGE // len(contributions)))
-    return {
-        "table_rows": [
-            (table.features[at], list(zip(contributions[:, at].tolist(), shades[at], strict=True)))
-            for at in np.sort(kept)
-        ],
-        "grouped": len(table.features) > MAX_ROWS,
-        "is_image": table.image_shape is not None,
-        "sampled": SAMPLE_ROWS if largest_group > SAMPLE_ROWS else None,
-    }

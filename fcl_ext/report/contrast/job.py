@@ -2,97 +2,119 @@
 
 import dataclasses
 import json
-from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from sklearn.datasets import load_wine
+from typing import TYPE_CHECKING, Any
 
 from fcl_ext.contrast import CCPCA, CPCA
-from fcl_ext.contrast.plots._rows import check_image_shape
-from fcl_ext.report.contrast import background, clusters, common
-from fcl_ext.report.contrast.clustering import find_clusters
-from fcl_ext.report.output import check_folder, write_files
-from fcl_ext.tables import Table, read_table
+from fcl_ext.contrast._inputs import check_image_shape
+from fcl_ext.report.contrast import background, clusters, common, inputs
+from fcl_ext.report.contrast.progress import stage
+from fcl_ext.report.contrast.scores import Input
+from fcl_ext.report.output import check_folder, csv_text, write_files
 
-_FILES = ("contributions.csv", "summary.json", "report.html")
+if TYPE_CHECKING:
+    from fcl_ext.report.contrast.clustering import Clustering
+
+_FILES = ("contributions.csv", "scores.csv", "summary.json", "report.html")
 
 
-def run(args: Namespace) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The command's options. None leaves the default to the reader or the estimator."""
+
+    out: Path
+    table: Path | None = None
+    background: Path | None = None
+    label: str | None = None
+    no_page: bool = False
+    seed: int | None = None
+    cluster: str | None = None
+    clusters: int | None = None
+    eps: float | None = None
+    columns: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    missing: Sequence[str] | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    image: Sequence[int] | None = None
+    scaling: str | None = None
+    alpha: float | str | None = None
+    alphas: Sequence[float] | None = None
+    gamma: float | None = None
+    align_signs: bool | None = None
+    components: int | None = None
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+OPTIONS = {field.name for field in dataclasses.fields(Request)}
+
+
+def run(request: Request) -> dict[str, Any]:
     """Returns the summary."""
-    check_folder(args.out)
-    earlier = ["clusters.csv"] if _has_found_clusters(args.out) else []
-    for name in [*_FILES, *earlier, *(["clusters.csv"] if args.cluster else [])]:
-        for path in filter(None, (args.table, args.background)):
-            if (args.out / name).resolve() == path.resolve():
+    check_folder(request.out)
+    earlier = ["clusters.csv"] if _has_found_clusters(request.out) else []
+    for name in [*_FILES, *earlier, *(["clusters.csv"] if request.cluster else [])]:
+        for path in filter(None, (request.table, request.background)):
+            if (request.out / name).resolve() == path.resolve():
                 raise ValueError(f"the report would replace {path}; choose another --out")
 
-    table = _wine() if args.table is None else _read(args.table, args, args.label)
-    source = (
-        "scikit-learn's wine data (Forina et al., UCI)" if args.table is None else args.table.name
-    )
-    if args.image:
-        shape = check_image_shape(args.image, len(table.features))
-        table = dataclasses.replace(table, image_shape=shape)
-    build = _against_background if args.background else _against_rest
-    summary, files = build(args, table, source)
-    write_files(args.out, files, obsolete=earlier)
-    return summary
+    findings, clustering = _examine(request, _read(request))
+    files = findings.files()
+    if clustering:
+        files["clusters.csv"] = _clusters_csv(findings.inputs[0], clustering)
+    if not request.no_page:
+        with stage("Drawing the page", measured=True) as progress:
+            from fcl_ext.report.contrast import pages  # matplotlib is slow to import.
+
+            files["report.html"] = pages.page(findings, clustering, progress)
+    # An earlier run's page must not stay beside this run's numbers.
+    write_files(request.out, files, obsolete=[*earlier, "report.html"])
+    return findings.summary
 
 
-def _against_rest(
-    args: Namespace, table: Table, source: str
-) -> tuple[dict[str, Any], dict[str, str]]:
-    model = CCPCA(**_given(args, "alpha", "alphas", "gamma", "scaling", "align_signs"))
-    clustering = None
-    if args.cluster:
-        # Both refusals come before the slow search for clusters.
-        common.require_room(table.values.shape, args.clusters or 2, model.alphas, model.scaling)
-        common.constant_column_notes(table)
-        clustering = find_clusters(
-            table.values,
-            args.cluster,
-            args.clusters,
-            args.eps,
-            model.scaling != "none",
-            args.seed or 0,
+def _read(request: Request) -> Input:
+    options = request.given("label", "columns", "ignore", "missing", "decimal", "sheet")
+    given = inputs.read(request.table, **options) if request.table else inputs.wine()
+    if request.image:
+        shape = check_image_shape(request.image, len(given.table.features))
+        return given._replace(table=dataclasses.replace(given.table, image_shape=shape))
+    return given
+
+
+def _examine(request: Request, given: Input) -> tuple[common.Findings, "Clustering | None"]:
+    table, seed = given.table, request.seed or 0
+    if request.background:
+        options = request.given("missing", "decimal")
+        other = inputs.read(request.background, columns=table.features, **options)
+        parameters = {"alpha": "auto", **request.given("alpha", "scaling")}
+        count = request.components or min(2, len(table.features))
+        return background.examine(CPCA(count, **parameters), given, other, seed), None
+
+    model = CCPCA(**request.given("alpha", "alphas", "gamma", "scaling", "align_signs"))
+    if not request.cluster:
+        return clusters.examine(model, given, seed), None
+    # Both refusals come before the slow search for clusters.
+    common.require_room(table.values.shape, request.clusters or 2, model.alphas, model.scaling)
+    common.constant_column_notes(table)
+    with stage("Finding clusters"):
+        from fcl_ext.report.contrast.clustering import find_clusters
+
+        scale = model.scaling != "none"
+        found = find_clusters(
+            table.values, request.cluster, request.clusters, request.eps, scale, seed
         )
-        names = [str(index) for index in range(clustering.labels.max() + 1)]
-        table = dataclasses.replace(table, labels=clustering.labels, clusters=names)
-    return clusters.build(model, table, source, clustering)
+    names = [str(index) for index in range(found.labels.max() + 1)]
+    table = dataclasses.replace(table, labels=found.labels, clusters=names)
+    return clusters.examine(model, given._replace(table=table), seed, found.settings), found
 
 
-def _against_background(
-    args: Namespace, table: Table, source: str
-) -> tuple[dict[str, Any], dict[str, str]]:
-    other = read_table(
-        args.background, columns=table.features, missing=args.missing, decimal=args.decimal
-    )
-    model = CPCA(args.components or min(2, len(table.features)), **_given(args, "alpha", "scaling"))
-    return background.build(model, table, source, other, args.background.name)
-
-
-def _given(args: Namespace, *names: str) -> dict[str, Any]:
-    """The options that the user set; the estimators hold the defaults."""
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def _read(path: Path, args: Namespace, label: str | None) -> Table:
-    options = _given(args, "columns", "ignore", "missing", "decimal", "sheet")
-    return read_table(path, label=label, **options)
-
-
-def _wine() -> Table:
-    wine = load_wine()
-    return Table(
-        values=wine.data,
-        features=list(wine.feature_names),
-        columns=list(wine.feature_names),
-        labels=wine.target,
-        clusters=[str(name) for name in wine.target_names],
-        positions=np.arange(1, len(wine.data) + 1),
-    )
+def _clusters_csv(given: Input, clustering: "Clustering") -> str:
+    columns = given.table.positions, clustering.labels, *clustering.points.T
+    body = zip(*(column.tolist() for column in columns), strict=True)
+    return csv_text([["row", "cluster", "x", "y"], *body])
 
 
 def _has_found_clusters(folder: Path) -> bool:

@@ -1,0 +1,50 @@
+"""Random halves of a table, for fits that are judged on the rows they did not see."""
+
+import copy
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext.contrast._inputs import Source
+
+# Below this many rows or columns, a fit's time is not in its linear algebra.
+_LEAST_NARROWED = 400
+_SAMPLE_ROWS = 256
+
+
+def stratified_half(groups: NDArray, rng: np.random.Generator) -> NDArray:
+    """A mask of half the rows of every group. The odd rows go to either side in turn."""
+    shuffled = rng.permutation(len(groups))
+    half = np.zeros(len(groups), bool)
+    half[shuffled[np.argsort(groups[shuffled], kind="stable")][::2]] = True
+    return half
+
+
+def random_half(source: Source, rng: np.random.Generator, ranks: Ranks) -> NDArray:
+    """This rank's part of a mask of half the rows, which is the same however they are shared."""
+    counts = ranks.gather(source.rows)
+    start = sum(counts[: ranks.own])
+    return rng.permutation(np.arange(sum(counts)) % 2 == 0)[start : start + source.rows]
+
+
+def for_refits(source: Source, scaling: str) -> Source:
+    """The same rows, to be read as float32 where that halves the time of many refits.
+
+    Its rounding is far below the difference between two samples, unless the columns have large
+    offsets or, unscaled, very different spreads.
+    """
+    if source.dtype == torch.float32 or min(source.rows, source.features) < _LEAST_NARROWED:
+        return source
+    sample = source.subset(np.linspace(0, source.rows - 1, _SAMPLE_ROWS).astype(int))
+    rows = np.concatenate([rows.cpu().numpy() for _, rows in sample.read(torch.float64)])
+    sizes, spreads = np.abs(rows).max(axis=0), np.ptp(rows, axis=0)
+    sizes, spreads = sizes[spreads > 0], spreads[spreads > 0]
+    if not (sizes.size and (sizes < np.minimum(1e3 * spreads, 1e12)).all() and sizes.min() > 1e-12):
+        return source
+    if scaling == "none" and spreads.max() > 30 * np.median(spreads):
+        return source
+    narrow = copy.copy(source)
+    narrow.dtype = torch.float32
+    return narrow

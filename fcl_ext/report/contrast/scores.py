@@ -1,0 +1,43 @@
+"""scores.csv: each row's name and projections."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fcl_ext.contrast import CCPCA, CPCA
+from fcl_ext.report.output import csv_lines, encoding_mark
+from fcl_ext.tables import Table
+
+_ROWS_AT_ONCE = 10_000
+
+
+class Input(NamedTuple):
+    table: Table
+    source: str  # as the report names it
+    row_names: list[str] | None = None
+
+
+def scores_csv(
+    model: CPCA | CCPCA, headings: Sequence[str], inputs: Sequence[Input]
+) -> Iterator[str]:
+    """In pieces, since a table may be longer than memory. A second input is a background."""
+    has_sets = len(inputs) > 1
+    texts = [text for each in inputs for text in (*(each.row_names or ()), *each.table.clusters)]
+    header = [*["set"] * has_sets, "row", "name", "label", *headings]
+    yield encoding_mark(*header, *texts) + csv_lines([header])
+    for (table, _, names), role in zip(inputs, ("target", "background"), strict=False):
+        labels = [*table.clusters, ""]
+        codes = np.full(len(table.values), -1) if table.labels is None else table.labels
+        for start in range(0, len(table.values), _ROWS_AT_ONCE):
+            scores = model.transform(table.values[start : start + _ROWS_AT_ONCE]) + 0.0
+            yield csv_lines(
+                [
+                    *[role] * has_sets,
+                    int(table.positions[at]),
+                    names[at] if names else "",
+                    labels[codes[at]],
+                    *row,
+                ]
+                for at, row in enumerate(scores.tolist(), start)
+            )
