@@ -15,7 +15,7 @@ from fcl_ext._sweep.moments import (
     merge,
 )
 from fcl_ext._sweep.pencil import Pencil
-from fcl_ext._sweep.products import product, row_basis
+from fcl_ext._sweep.products import product, rough_span, row_basis
 from fcl_ext._sweep.rows import Table
 
 # The position is the scaling's number in the native operators.
@@ -157,6 +157,8 @@ def _span(rows: NDArray, extra: int, table: Table) -> tuple[NDArray | None, NDAr
     """A basis for the rows, unless constant columns have left too few to gain, and coordinates."""
     if len(rows) + extra >= rows.shape[1]:
         return None, rows
+    if table.is_resample and (span := rough_span(rows, table.device)):
+        return span
     basis = row_basis(rows, extra, table.device)
     return basis, product(rows, basis, table.device)
 

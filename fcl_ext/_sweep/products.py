@@ -41,3 +41,19 @@ def row_basis(rows: NDArray, extra: int, device: torch.device) -> NDArray:
     for done in range(0, len(basis), step):
         torch.ops.fcl._extend_basis(basis[: done + step], done)
     return basis.numpy()
+
+
+def rough_span(rows: NDArray, device: torch.device) -> tuple[NDArray, NDArray] | None:
+    """A basis and the rows' coordinates from one Cholesky factor, at a third of the exact cost.
+
+    The shift that makes the factor exist shortens the directions in which the rows hardly vary.
+    """
+    table = from_numpy(rows).to(device)
+    gram = device_product(table, table)
+    gram.diagonal().add_(gram.trace() * torch.finfo(gram.dtype).eps)
+    factor, failed = torch.linalg.cholesky_ex(gram)
+    if failed:
+        return None
+    # Solved from the right, the result comes out in rows and needs no copy.
+    basis = torch.linalg.solve_triangular(factor.T, table.T, upper=True, left=False).T
+    return basis.cpu().numpy(), factor.contiguous().cpu().numpy()

@@ -28,6 +28,7 @@ class Table(NamedTuple):
     dtype: torch.dtype
     device: torch.device
     ranks: Ranks = Ranks()
+    is_resample: bool = False  # then sampling error dwarfs the loss of a few digits
 
     @property
     def numpy_type(self) -> np.dtype:

@@ -6,6 +6,8 @@ scores.csv. With no table it runs on wine data.
 """
 
 import argparse
+import atexit
+import gc
 import math
 import sys
 from collections.abc import Callable
@@ -68,6 +70,8 @@ def run(args: argparse.Namespace) -> None:
     _check_combination(args)
     from fcl_ext.report.contrast import job, verdicts
 
+    # Collecting the objects of torch and scikit-learn would only delay the exit by a second.
+    atexit.register(gc.freeze)
     options = {name: value for name, value in vars(args).items() if name in job.OPTIONS}
     summary = job.run(job.Request(**options))
     for line in verdicts.lines(summary):

@@ -30,6 +30,7 @@ class Source:
     def __init__(self, table: Any, name: str) -> None:
         self.name, self.device = name, torch.device("cpu")
         self.columns = column_names(table)
+        self.is_resample = False
         self._chosen: NDArray | None = None
         if isinstance(table, Tensor):
             if table.dim() != 2 or table.is_complex() or table.layout != torch.strided:
@@ -108,7 +109,8 @@ def labelled(
     def chunks() -> Iterator[Chunk]:
         return (Chunk(rows, groups_of(span)) for span, rows in source.read(source.dtype))
 
-    return Table(chunks, count, source.features, clusters + 1, source.dtype, source.device, ranks)
+    shape = count, source.features, clusters + 1
+    return Table(chunks, *shape, source.dtype, source.device, ranks, source.is_resample)
 
 
 def stacked(sources: list[Source], ranks: Ranks) -> Table:
@@ -121,7 +123,9 @@ def stacked(sources: list[Source], ranks: Ranks) -> Table:
             for _, rows in source.read(dtype):
                 yield Chunk(rows, torch.full((len(rows),), group, device="cpu"))
 
-    return Table(chunks, count, sources[0].features, 2, dtype, sources[0].device, ranks)
+    # All ranks must take the same steps.
+    first, is_resample = sources[0], all(ranks.gather(all(each.is_resample for each in sources)))
+    return Table(chunks, count, first.features, 2, dtype, first.device, ranks, is_resample)
 
 
 def check_image_shape(shape: Sequence[int] | None, width: int) -> tuple[int, ...] | None:

@@ -30,12 +30,12 @@ def random_half(source: Source, rng: np.random.Generator, ranks: Ranks) -> NDArr
 
 
 def for_refits(source: Source, scaling: str) -> Source:
-    """The same rows, to be read as float32 where that halves the time of many refits.
+    """The same rows, to be fitted in float32 and a rough basis where that saves most of the time.
 
-    Its rounding is far below the difference between two samples, unless the columns have large
+    Their rounding is far below the difference between two samples, unless the columns have large
     offsets or, unscaled, very different spreads.
     """
-    if source.dtype == torch.float32 or min(source.rows, source.features) < _LEAST_NARROWED:
+    if min(source.rows, source.features) < _LEAST_NARROWED:
         return source
     sample = source.subset(np.linspace(0, source.rows - 1, _SAMPLE_ROWS).astype(int))
     rows = np.concatenate([rows.cpu().numpy() for _, rows in sample.read(torch.float64)])
@@ -46,5 +46,5 @@ def for_refits(source: Source, scaling: str) -> Source:
     if scaling == "none" and spreads.max() > 30 * np.median(spreads):
         return source
     narrow = copy.copy(source)
-    narrow.dtype = torch.float32
+    narrow.dtype, narrow.is_resample = torch.float32, True
     return narrow

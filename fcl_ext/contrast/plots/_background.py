@@ -10,12 +10,12 @@ from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._figures import ACCENT, INK, MUTED, Figure, category_colour, shorten, styled
-from fcl_ext.contrast._inputs import check_image_shape
 from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
+from fcl_ext.contrast.plots._base import ContributionPlots
 
 
-class BackgroundPlots:
+class BackgroundPlots(ContributionPlots):
     """Plots of what varies in a target but not in its background.
 
     Args:
@@ -40,41 +40,24 @@ class BackgroundPlots:
         validation: Validation | None = None,
     ) -> None:
         check_is_fitted(model)
-        self._model = model
         target, other = _rows.as_rows(X, model, "X"), _rows.as_rows(background, model, "background")
         rows = _rows.sample(np.arange(len(target)))
         self._target = target[rows]
         other_rows = _rows.sample(np.arange(len(other)))
         self._background = other[other_rows]
         self._drawn = np.r_[rows, len(target) + other_rows]
-        self._unproven = _rows.unproven(validation, model, len(target) + len(other))
-        self._folds = validation._folds if validation else []
-        self._features = _rows.feature_names(model, features)
-        self._image_shape = check_image_shape(image_shape, len(self._features))
-        self._components = [f"cPC {index + 1}" for index in range(len(model.components_))]
+        super().__init__(model, len(target) + len(other), features, image_shape, validation)
+        self._names = [f"cPC {index + 1}" for index in range(len(model.components_))]
         labels = np.full(len(target), "target") if labels is None else _rows.as_array(labels)
         if labels.shape != (len(target),):
             raise ValueError(f"labels must be [{len(target)}], got {list(labels.shape)}")
         self._groups, self._codes = np.unique(labels[rows].astype(str), return_inverse=True)
 
     @styled
-    def heatmap(self, *, max_rows: int = _heatmap.MAX_ROWS) -> Figure:
-        """Contributions in optimal leaf order; beyond `max_rows`, alike features share a row."""
-        contributions = self._model.contributions_
-        return _heatmap.heatmap(
-            contributions, self._features, self._components, self._unproven, max_rows
-        )
-
-    def heatmap_rows(self, *, max_rows: int = _heatmap.MAX_ROWS) -> list[list[str]]:
-        """The features in each row of the heatmap, from the top down, with the strongest first."""
-        groups = _heatmap.ordered_groups(self._model.contributions_, max_rows)
-        return [[self._features[at] for at in group] for group in groups]
-
-    @styled
     def pictures(self) -> Figure:
         """Each component's contributions as an image."""
         return _heatmap.pictures(
-            self._model.contributions_, self._components, self._unproven, self._image_shape
+            self._model.contributions_, self._names, self._unproven, self._image_shape
         )
 
     @styled
@@ -129,7 +112,7 @@ class BackgroundPlots:
         """`points` has the target's rows and then the background's."""
         codes = np.r_[self._codes, np.full(len(self._background), -1)][shown]
         points, marks = points[shown], np.where(self._unproven & judged, _heatmap.UNPROVEN, "")
-        names = [name + mark for name, mark in zip(self._components, marks, strict=True)]
+        names = [name + mark for name, mark in zip(self._names, marks, strict=True)]
         axes.set_xlabel(names[0])
         if points.shape[1] == 1:  # a strip, jittered so that its points can be told apart
             jitter = np.random.default_rng(0).random(len(codes)) * 0.7

@@ -7,16 +7,16 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._figures import ACCENT, MUTED, Figure, shorten, styled
-from fcl_ext.contrast._inputs import check_image_shape
 from fcl_ext.contrast._trials import Fold
 from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
+from fcl_ext.contrast.plots._base import ContributionPlots
 from fcl_ext.contrast.plots._baselines import Baselines
 
 _ALPHAS_SHOWN = 10
 
 
-class ClusterPlots:
+class ClusterPlots(ContributionPlots):
     """Plots of what sets each cluster apart. The cluster is drawn in orange, the rest in grey.
 
     Args:
@@ -46,10 +46,8 @@ class ClusterPlots:
         validation: Validation | None = None,
     ) -> None:
         check_is_fitted(model)
-        self._model = model
         self._values = _rows.as_rows(X, model, "X")
-        self._features = _rows.feature_names(model, features)
-        self._image_shape = check_image_shape(image_shape, len(self._features))
+        super().__init__(model, len(self._values), features, image_shape, validation)
         self._indices = {label: index for index, label in enumerate(model.classes_.tolist())}
         self._names = [str(name) for name in (self._indices if names is None else names)]
         if len(self._names) != len(self._indices):
@@ -63,24 +61,10 @@ class ClusterPlots:
         counts = np.bincount(self._codes + 1, minlength=len(self._names) + 1)[1:]
         if len(labels) != len(self._values) or (counts != model.class_counts_).any():
             raise ValueError("X and y must be the rows and labels that the model was fitted on")
-        self._unproven = _rows.unproven(validation, model, len(labels))
-        self._fold = validation._folds[0] if validation and validation._folds else None
+        self._fold = self._folds[0] if self._folds else None
         self._baselines = Baselines(model, self._values, self._codes)
         if self._fold:
             self._fold_baselines = Baselines(model, self._values, self._codes, self._fold.fitted)
-
-    @styled
-    def heatmap(self, *, max_rows: int = _heatmap.MAX_ROWS) -> Figure:
-        """Contributions in optimal leaf order; beyond `max_rows`, alike features share a row."""
-        contributions = self._model.contributions_
-        return _heatmap.heatmap(
-            contributions, self._features, self._names, self._unproven, max_rows
-        )
-
-    def heatmap_rows(self, *, max_rows: int = _heatmap.MAX_ROWS) -> list[list[str]]:
-        """The features in each row of the heatmap, from the top down, with the strongest first."""
-        groups = _heatmap.ordered_groups(self._model.contributions_, max_rows)
-        return [[self._features[at] for at in group] for group in groups]
 
     @styled
     def pictures(self, clusters: Sequence[Hashable] | None = None) -> Figure:

@@ -52,12 +52,12 @@ def ordered_groups(contributions: np.ndarray, max_rows: int) -> list[np.ndarray]
 
 def heatmap(
     contributions: np.ndarray,
+    groups: Sequence[np.ndarray],
     features: Sequence[str],
     columns: Sequence[str],
     unproven: np.ndarray,
-    max_rows: int,
 ) -> Figure:
-    groups, cells = ordered_groups(contributions, max_rows), relative(contributions)
+    cells = relative(contributions)
     cells = np.array([cells[group].mean(axis=0) for group in groups])
     across = leaf_order(cells.T)
     cells, faded = cells[:, across], unproven[across]

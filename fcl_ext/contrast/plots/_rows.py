@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from fcl_ext.contrast._inputs import column_names
-from fcl_ext.contrast._validation import Validation
 
 SAMPLE_ROWS = 5000  # a curve drawn from more looks no different
 
@@ -54,16 +53,6 @@ def standardised(values: np.ndarray, rows: np.ndarray, model: Any) -> Iterator[n
         block -= model.mean_
         block /= model.scale_
         yield block
-
-
-def unproven(validation: Validation | None, model: Any, rows: int) -> np.ndarray:
-    """Which clusters or components failed a validation, once that is seen to be this fit's."""
-    if validation is None:
-        return np.zeros(len(model.components_), bool)
-    same_rows = all(len(fold.fitted) == rows for fold in validation._folds)
-    if validation.stability.shape != model.components_.shape or not same_rows:
-        raise ValueError("validation must come from validate() on this model and these rows")
-    return ~validation.holds
 
 
 def project(values: np.ndarray, rows: np.ndarray, model: Any, directions: np.ndarray) -> np.ndarray:
