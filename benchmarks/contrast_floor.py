@@ -7,11 +7,10 @@ from pathlib import Path
 
 import torch
 from contrast_data import ALPHAS, mnist, uniform
+from contrast_rival import plain_sweep
 from floors import ccpca_floor, describe_ceilings
 from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
 from torch import Tensor
-
-from fcl_ext.contrast import _reference
 
 SHAPES = [(100, 10), (1_000, 100), (100_000, 10), (100_000, 100), (1_000, 1_000)]
 
@@ -37,8 +36,8 @@ def main() -> None:
         torch.compiler.reset()
         calls = {
             "ours": torch.ops.fcl.ccpca,
-            "eager": _reference.ccpca,
-            "compiled": torch.compile(_reference.ccpca, dynamic=False),
+            "eager": plain_sweep,
+            "compiled": torch.compile(plain_sweep, dynamic=False),
         }
         steps = {rival: partial(call, target, rest, ALPHAS) for rival, call in calls.items()}
         ours, *rivals = time_in_turn(steps, rounds=11 if d <= 100 else 1).values()

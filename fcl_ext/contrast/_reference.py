@@ -1,4 +1,4 @@
-"""The contrast operators in plain, batched PyTorch: the tests' oracle and the benchmark's rival."""
+"""The contrast operators in plain, batched PyTorch, as the tests' oracle."""
 
 import torch
 from torch import Tensor

@@ -131,10 +131,11 @@ class BackgroundTrials:
         # Components may come out in another order. Taking the worse p-value keeps it valid, and
         # keeps one real direction from vouching for two components.
         order = self._order(refit.components_)
+        agree = np.einsum("kd,kd->k", refit.components_[order], self._model.components_) >= 0
         least = least_spread_p_value(target.shape[1], background.shape[1])
         return Fold(
             fitted,
-            weights[order],
+            weights[order] * np.where(agree, 1, -1)[:, None],
             np.maximum(p_values, p_values[order]),
             np.full(len(weights), least * (2 if self._model.scaling == "separate" else 1)),
             np.array([each[order].var(axis=1, ddof=1) for each in (target, background)]),

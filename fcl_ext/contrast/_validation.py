@@ -104,9 +104,8 @@ def validate_fitted(
         stability += _among_strongest(components, strongest)
         progress((resample + 1) / RESAMPLES)
 
-    # The two folds share their rows, so only Bonferroni's bound combines them.
-    p_values = np.min([np.ones(count), *(2 * fold.p_values for fold in folds)], axis=0)
-    least = np.min([np.ones(count), *(2 * fold.least_p_values for fold in folds)], axis=0)
+    p_values = _combined([fold.p_values for fold in folds], count)
+    least = _combined([fold.least_p_values for fold in folds], count)
     holds = holm(p_values) < LEVEL
     with np.errstate(divide="ignore", invalid="ignore"):
         separation = np.divide(*sum((fold.fraction for fold in folds), np.zeros((2, count))))
@@ -120,6 +119,17 @@ def validate_fitted(
         strongest=strongest,
         _folds=folds,
     )
+
+
+def _combined(folds: list[NDArray], count: int) -> NDArray:
+    """The two folds share their rows, so it takes Bonferroni's bound to make one valid p-value.
+
+    Raised to the geometric mean, it also doubts what shows in one half and not in the other.
+    """
+    if not folds:
+        return np.ones(count)
+    first, second = folds
+    return np.maximum(2 * np.minimum(first, second), np.sqrt(first * second)).clip(max=1)
 
 
 def _among_strongest(components: NDArray, count: int) -> NDArray:

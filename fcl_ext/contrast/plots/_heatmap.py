@@ -80,7 +80,7 @@ def heatmap(
     axes = figure.add_subplot()
     edge = 0.8 if cell_width > 0.1 else 0
     mesh = axes.pcolormesh(cells, cmap=DIVERGING, vmin=-1, vmax=1, edgecolors="w", linewidth=edge)
-    for column in np.flatnonzero(faded):
+    for column in np.flatnonzero(faded).tolist():
         axes.axvspan(column, column + 1, fc="w", alpha=0.72, lw=0)
     axes.invert_yaxis()
     axes.set_yticks(np.arange(len(groups)) + 0.5, row_names)

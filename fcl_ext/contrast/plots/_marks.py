@@ -87,8 +87,8 @@ def draw_histograms(axes: Axes, name: str, inside: np.ndarray, outside: np.ndarr
         # One bar at zero would flatten all others, so the zeros are told in words.
         inside, outside = inside[inside != 0], outside[outside != 0]
         for place, colour, text in (
-            (0.86, ACCENT, f"not zero in {len(inside) / sizes[0]:.0%}"),
-            (0.62, MUTED, f"against {len(outside) / sizes[1]:.0%}"),
+            (0.86, ACCENT, f"not zero in {len(inside) / sizes[0]:.1%}"),
+            (0.62, MUTED, f"against {len(outside) / sizes[1]:.1%}"),
         ):
             axes.text(1, place, text, color=colour, size=8, ha="right", transform=axes.transAxes)
     low, high = _visible_range(*(group for group in (inside, outside) if len(group)))

@@ -23,8 +23,9 @@ def examine(model: CPCA, first: Input, second: Input, seed: int) -> common.Findi
         raise ValueError(f"{background_source} has one row, and a background needs at least two")
     rows = len(target.values) + len(background.values)
     common.require_room((rows, len(target.features)), 2, None, model.scaling)
-    notes = [f"{source}: {note}" for note in target.notes + common.constant_column_notes(target)]
-    notes += [f"{background_source}: {note}" for note in background.notes]
+    notes = [f"{source}: {note}" for note in common.table_notes(target)]
+    theirs = background.notes + common.repeated_row_notes(background)
+    notes += [f"{background_source}: {note}" for note in theirs]
     notes += _unmatched_notes(target, background, background_source)
     others = _in_order(background, target.features, background_source)
     background = dataclasses.replace(background, values=others, features=target.features)

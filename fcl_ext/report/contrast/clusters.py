@@ -23,7 +23,7 @@ def examine(
     assert table.labels is not None
     _check_clusters(table)
     common.require_room(table.values.shape, len(table.clusters), model.alphas, model.scaling)
-    notes = [*table.notes, *common.constant_column_notes(table)]
+    notes = common.table_notes(table)
     with stage("Contrasting", measured=True) as progress:
         model.fit(table.values, table.labels, progress=progress)
     # Holding rows out cannot test labels that were made from those rows.

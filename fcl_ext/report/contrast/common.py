@@ -19,6 +19,7 @@ from fcl_ext.tables._wording import counted, listing
 
 FORMAT_VERSION = 1
 _MOST_DRAWN_ROWS = 10_000
+_LEAST_TELLING_COLUMNS = 5
 
 
 class Findings(NamedTuple):
@@ -63,6 +64,10 @@ def require_room(
     )
 
 
+def table_notes(table: Table) -> list[str]:
+    return [*table.notes, *constant_column_notes(table), *repeated_row_notes(table)]
+
+
 def constant_column_notes(table: Table) -> list[str]:
     values = table.values
     varies = np.zeros(values.shape[1], bool)
@@ -73,3 +78,18 @@ def constant_column_notes(table: Table) -> list[str]:
     names = [table.features[index] for index in np.flatnonzero(~varies)]
     note = f"Gave contribution 0 to {counted(len(names), 'constant column')}: {listing(names)}."
     return [note] if names else []
+
+
+def repeated_row_notes(table: Table) -> list[str]:
+    """A copy of a fitted row is not held out. Among a few columns, rows repeat by chance."""
+    values = table.values
+    if values.shape[1] < _LEAST_TELLING_COLUMNS:
+        return []
+    weights = np.random.default_rng(0).random(values.shape[1])
+    sums = [np.einsum("ij,j->i", values[block], weights) for block in row_blocks(values)]
+    repeats = len(values) - len(np.unique(np.concatenate(sums)))
+    note = (
+        f"Found {counted(repeats, 'row')} equal to another row. If they are copies and not new "
+        "observations, the p-values are too small."
+    )
+    return [note] if repeats > len(values) / 20 else []

@@ -43,9 +43,10 @@ def _row_names(
     index, used = NameIndex(table.columns), set(table.features)
     if label is not None and label in index:
         used.add(table.columns[index.one(label)])
+    options = options | {"columns": table.features[:1]}  # The numbers are read already.
     for name in [name for name in table.columns[:_LEADING_COLUMNS] if name not in used]:
         try:
-            named = read_table(path, label=name, **options | {"columns": table.features[:1]})
+            named = read_table(path, label=name, **options)
         except ValueError:
             continue
         same_rows = np.array_equal(named.positions, table.positions)
