@@ -37,16 +37,29 @@ def top_eigenpairs(
 def _one_by_one(target: Tensor, background: Tensor, alpha: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Moves each eigenvalue found beneath all others, so that the next is the top."""
     pairs = [torch.ops.fcl._cpca_sweep(target, background, alpha, 1)]
-    contrast = target.add(background, alpha=-float(alpha)).tril_()
-    unit = float(torch.linalg.vector_norm(contrast, torch.inf)) or 1.0
-    contrast /= unit
+    # NumPy's passes, unlike torch's, give the same bits for any number of threads.
+    contrast, other = (np.tril(each.numpy()) for each in (target, background))
+    sizes = [float(max(each.max(), -each.min())) for each in (contrast, other)]
+    unit = sizes[0] + abs(float(alpha)) * sizes[1]
+    for matrix, size, weight in (contrast, sizes[0], 1), (other, sizes[1], float(alpha)):
+        matrix /= size or 1
+        matrix *= weight * size / (unit or 1)
+    contrast -= other
     # The lower triangle's Frobenius norm, times √2, bounds every eigenvalue.
-    bottom = -2 * float(torch.linalg.vector_norm(contrast)) or -1.0
+    bottom = -2 * float(np.sqrt(np.einsum("ij,ij->", contrast, contrast))) or -1.0
+    top, rng = float(pairs[0][0]) / (unit or 1), np.random.default_rng(0)
     while len(pairs) < k:
-        value, vector = (each.flatten() for each in pairs[-1])
-        contrast.addr_(vector, vector, alpha=bottom - float(value) / unit)
-        value, vector = torch.ops.fcl._cpca_sweep(contrast, contrast, 0 * alpha, 1)
-        pairs.append((value * unit, vector))
+        found = pairs[-1][1].numpy().ravel()
+        contrast += np.outer((bottom - top) * found, found, out=other)
+        # The solver's start has nothing along the other copies of an eigenvalue that it has found
+        # once. Flipping coordinates gives it a new start.
+        signs = rng.choice(np.array([-1, 1], contrast.dtype), len(contrast))
+        flipped = from_numpy(np.multiply(np.outer(signs, signs, out=other), contrast, out=other))
+        value, vector = torch.ops.fcl._cpca_sweep(flipped, flipped, 0 * alpha, 1)
+        vector *= from_numpy(signs)
+        vector *= vector.flatten()[vector.abs().argmax()].sign()
+        top = float(value)
+        pairs.append((value.double().mul(unit).to(value.dtype), vector))
     values, vectors = (torch.cat(each, dim=1) for each in zip(*pairs, strict=True))
     order = values[0].argsort(descending=True, stable=True)  # Rounding may swap tied values.
     return values[:, order], vectors[:, order]

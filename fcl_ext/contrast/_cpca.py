@@ -215,12 +215,13 @@ class CPCA(ContrastiveTransformer):
         if not self._has_background:
             yield None if y is None else _doubts.unused_marks(y)
             return
+        rows = min(sum(ranks.gather(each.rows)) for each in sources)
         if self.scaling != "separate":
-            yield _doubts.different_scales(contrast.target, contrast.background)
+            yield _doubts.different_scales(contrast.target, contrast.background, rows)
         if _method(self.alpha) == "trace_ratio":
             yield _doubts.empty_background(contrast.pencil, self.components_)
         if self._choices:
-            yield _doubts.too_few_to_split(min(sum(ranks.gather(each.rows)) for each in sources))
+            yield _doubts.too_few_to_split(rows)
 
     def _variance_shares(self) -> NDArray:
         check_is_fitted(self)

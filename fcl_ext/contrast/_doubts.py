@@ -31,9 +31,10 @@ def unused_marks(y: Any) -> str | None:
     )
 
 
-def different_scales(target: Columns, background: Columns) -> str | None:
+def different_scales(target: Columns, background: Columns, rows: int) -> str | None:
+    """``rows`` counts the smaller set, of which a very few say nothing of its scale."""
     both = target.varies & background.varies
-    if not both.any():
+    if rows < 5 or not both.any():
         return None
     factors = np.sqrt(background.variance[both] / target.variance[both])
     factors = np.maximum(factors, 1 / factors)

@@ -11,7 +11,10 @@ from fcl_ext.contrast import _reference as reference
 
 @pytest.mark.parametrize("scaling", ["pooled", "separate", "none"])
 @pytest.mark.parametrize(("n", "d"), [(400, 7), (30, 45), (30, 150)])
-def test_every_cluster_equals_its_own_sweep(n, d, scaling, small_chunks):
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_every_cluster_equals_its_own_sweep(n, d, scaling, in_steps, request):
+    if in_steps:
+        request.getfixturevalue("small_chunks")
     rng = np.random.default_rng(0)
     y = rng.permutation(np.arange(n) % 6 - 1)
     x = rng.normal(size=(n, d)) + rng.normal(size=(6, d))[y]
@@ -29,6 +32,26 @@ def test_every_cluster_equals_its_own_sweep(n, d, scaling, small_chunks):
         assert_allclose(model.path_components_[cluster], components, atol=1e-9)
         contributions = components[best] * np.sqrt(np.abs(values[best]))
         assert_allclose(model.contributions_[cluster], contributions, atol=1e-9)
+
+
+def test_a_fit_is_the_operators_native_call(wine):
+    x, y = wine[0][np.argsort(wine[1] != 1, kind="stable")], np.repeat([0, -1], [71, 107])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        model = CCPCA().fit(x, y)
+    assert [e.name for e in profile.events() if "fcl::" in e.name] == ["fcl::_ccpca_of_groups"]
+    _, overlap, variance, components, _ = torch.ops.fcl.ccpca(
+        *map(torch.tensor, (x[:71], x[71:], model.path_alphas_))
+    )
+    assert_array_equal(model.path_overlap_[0], overlap)
+    assert_array_equal(model.path_components_[0], components)
+    assert_allclose(model.path_variance_[0], variance, 1e-13)
+
+
+def test_a_chosen_alpha_at_the_grids_end_is_marked(wine):
+    assert not CCPCA().fit(*wine).at_grid_end_.any()
+    short = CCPCA(alphas=[0, 0.5]).fit(*wine)
+    assert short.at_grid_end_.all()
+    assert not short.with_alpha(0.5).at_grid_end_.any()
 
 
 def test_the_documented_wine_alphas(wine):

@@ -10,6 +10,8 @@ from sklearn.pipeline import make_pipeline
 from fcl_ext import CPCA
 from fcl_ext._sweep.products import row_basis
 
+pytestmark = pytest.mark.filterwarnings("ignore:The trace ratio")
+
 
 def sets(n, m, d):
     rng = np.random.default_rng(0)
@@ -69,6 +71,20 @@ def test_the_basis_of_dependent_rows(distinct, kind, dtype):
         gram, coordinates = ((each[:, None] * basis).sum(axis=2) for each in (basis, rows))
         assert np.abs(gram - np.eye(42)).max() <= tolerance
         assert np.linalg.norm(coordinates @ basis - rows) <= tolerance * np.linalg.norm(rows)
+
+
+def test_a_large_basis_and_its_products_come_in_short_calls(monkeypatch):
+    target, background = sets(130, 130, 400)
+    target[100:] = target[:30]
+    expected = CPCA(alpha=2).fit(target, background=background)
+    monkeypatch.setattr("fcl_ext._sweep.products._WORK_PER_CALL", 5e6)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        model = CPCA(alpha=2).fit(target, background=background)
+    calls = [event.name for event in profile.events()]
+    assert calls.count("fcl::_extend_basis") > 10 < calls.count("fcl::_row_products")
+    assert_allclose(model.components_, expected.components_, atol=1e-10)
+    for basis in model._pencil["basis"], expected._pencil["basis"]:
+        assert_allclose(basis @ basis.T, np.eye(262), atol=1e-14)
 
 
 @pytest.mark.parametrize("shape", [(80, 2, 9), (12, 2, 100)])

@@ -126,6 +126,29 @@ def test_a_long_sweep_is_split_into_short_calls(monkeypatch, grid):
     assert sum(event.name == "fcl::_cpca_sweep" for event in profile.events()) == 5
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("kind", ["random", "tied", "negative", "zero", "huge"])
+def test_a_few_vectors_of_a_large_matrix_come_one_by_one(kind, dtype, monkeypatch):
+    monkeypatch.setattr("fcl_ext._sweep.pencil._LEAST_DEFLATED_SIZE", 100)
+    a, b = covariance(400, 160).double(), covariance(50, 160).double()
+    turn = torch.linalg.qr(a).Q
+    tied = turn * torch.tensor([5.0] * 3 + [1] * 157) @ turn.T
+    a, b = {"tied": (tied, tied), "negative": (-a, b), "zero": (0 * a, 0 * b)}.get(kind, (a, b))
+    unit, alphas = 1e30 if kind == "huge" else 1, torch.tensor([0, 0.5, 100])
+    lower = (
+        (each * unit).to(dtype).tril() + torch.full_like(each, torch.nan, dtype=dtype).triu(1)
+        for each in (a, b)
+    )
+    values, vectors = (each.double() for each in cpca_sweep(*lower, alphas, 4))
+    for alpha, value, vector in zip(alphas, values / unit, vectors, strict=True):
+        contrast, eps = a - alpha * b, 64 * torch.finfo(dtype).eps
+        bounds = {"rtol": 0, "atol": eps * float(torch.linalg.matrix_norm(contrast, 2))}
+        torch.testing.assert_close(value, torch.linalg.eigvalsh(contrast)[-4:].flip(0), **bounds)
+        torch.testing.assert_close(vector @ contrast, value[:, None] * vector, **bounds)
+        assert (vector.amax(1) >= -vector.amin(1)).all()
+        torch.testing.assert_close(vector @ vector.T, torch.eye(4).double(), rtol=0, atol=eps)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.int64])
 def test_registration(dtype, grid):
     a, b = ((10 * covariance(9, 4)).to(dtype) for _ in range(2))

@@ -9,7 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from fcl_ext import CCPCA, CPCA
+from fcl_ext import CCPCA, CPCA, _memory
 from fcl_ext.contrast._memory import fit_bytes
 
 
@@ -40,6 +40,13 @@ def test_a_wide_table_never_forms_its_covariance(scaling):
     assert peak <= fit_bytes(30, 50_000, 3, scaling=scaling) < 50_000**2
 
 
+def test_covariances_that_cannot_fit_are_refused_before_a_row_is_read(monkeypatch):
+    monkeypatch.setattr(_memory, "available_bytes", lambda: 16 * 2**30)
+    x = np.broadcast_to(np.nan, (20_000, 5_000))
+    with pytest.raises(ValueError, match=r"5,000 features for each of 201 groups needs about"):
+        CCPCA().fit(x, np.arange(20_000) % 200)
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_a_signal_stops_a_sweep_of_hours():
     matrix = torch.eye(600)
@@ -54,13 +61,20 @@ def test_a_signal_stops_a_sweep_of_hours():
 
 
 @pytest.mark.parametrize("shape", [(6000, 20), (500, 170), (60, 900)])
+@pytest.mark.filterwarnings("ignore:The trace ratio")
 def test_fits_are_the_same_for_any_threads(shape, set_threads):
     x, y = np.random.default_rng(0).random(shape, np.float32), np.arange(shape[0]) % 9
 
     def fit(_=None):
         clusters = CCPCA(alphas=[0, 0.5, 1, 2]).fit(x, y)
         groups = CPCA().fit(x[y < 4], background=x[y >= 4])
-        return clusters.path_components_, clusters.path_variance_, groups.components_
+        chosen = CPCA(alpha="auto").fit(x[y < 2], background=x[y > 6])
+        return (
+            clusters.path_components_,
+            clusters.path_variance_,
+            groups.components_,
+            chosen.components_,
+        )
 
     set_threads(1)
     expected = fit()

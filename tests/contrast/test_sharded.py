@@ -8,10 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import torch.distributed as dist
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fcl_ext import CCPCA, CPCA
+from fcl_ext._sweep.ranks import Ranks
+
+pytestmark = pytest.mark.filterwarnings("ignore:The trace ratio")
 
 # The first rank's share of 40 rows, the number of columns, and the scaling.
 CASES = [(20, 6, "pooled"), (3, 6, "separate"), (0, 6, "none"), (39, 6, "pooled")]
@@ -38,7 +42,10 @@ def fit(rows, d, scaling, **options):
     background = (x[::-1] ** 2 / 200)[rows]
     return (
         CCPCA(scaling=scaling).fit(x[rows], y[rows], **options),
-        CPCA(scaling=scaling).fit(x[rows], background=background, **options),
+        *(
+            CPCA(alpha=alpha, scaling=scaling).fit(x[rows], background=background, **options)
+            for alpha in ("trace_ratio", "auto", "ratio")
+        ),
     )
 
 
@@ -107,6 +114,25 @@ def test_a_fault_on_one_rank_is_raised_on_both(ranks, fault):
 def test_a_running_group_is_ignored_unless_asked_for(ranks):
     for inside, outside in zip(ranks[0]["alone"], fit(slice(None), 6, "pooled"), strict=True):
         assert_array_equal(inside.components_, outside.components_)
+
+
+@pytest.mark.parametrize(
+    ("name", "configuration", "expected"),
+    [
+        ("undefined", "cuda:nccl", "cuda"),
+        ("undefined", "cuda:nccl,cpu:gloo", "cpu"),
+        ("nccl", "cuda:nccl", "cuda"),
+    ],
+)
+def test_sums_go_to_a_device_that_the_group_serves(monkeypatch, name, configuration, expected):
+    asked = []
+    monkeypatch.setattr(dist, "get_backend", lambda: name)
+    monkeypatch.setattr(dist, "get_backend_config", lambda: configuration)
+    monkeypatch.setattr(dist, "all_reduce", lambda tensor, _: tensor.mul_(2))
+    monkeypatch.setattr(torch.Tensor, "to", lambda own, device: asked.append(device) or own.clone())
+    sums = np.ones(3)
+    Ranks(0, 2).reduce(sums)
+    assert (asked, sums.tolist()) == ([expected], [2, 2, 2])
 
 
 def test_needs_a_process_group():

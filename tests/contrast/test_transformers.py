@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -122,6 +123,37 @@ def test_pickles_of_format_1_still_load(wine):
     for old, new in zip(stored, fresh, strict=True):
         assert_allclose(old.transform(x), new.transform(x), atol=1e-9)
         assert_allclose(old.with_alpha(2).contributions_, new.with_alpha(2).contributions_, 0, 1e-9)
+
+
+def test_unfitted_and_wide_pickles_of_format_1_still_load():
+    """The file holds these three estimators, and is never written again."""
+    x = np.random.RandomState(0).normal(size=(12, 60))
+    stored = (Path(__file__).parent / "format_1_wide.pickle").read_bytes()
+    unfitted, old, old_clusters = pickle.loads(stored)
+    assert unfitted.get_params() == CPCA().get_params()
+    new = CPCA(alpha=2).fit(x[:6], background=x[6:])
+    assert vars(old).keys() == vars(new).keys()
+    assert_allclose(
+        old.inverse_transform(old.transform(x)), new.inverse_transform(new.transform(x))
+    )
+    assert_allclose(
+        old.with_alpha(1).target_variance_share_, new.with_alpha(1).target_variance_share_
+    )
+    new_clusters = CCPCA(alphas=[0, 1]).fit(x, np.arange(12) % 2)
+    assert_allclose(
+        old_clusters.with_alpha(3).transform(x), new_clusters.with_alpha(3).transform(x), atol=1e-9
+    )
+    assert_array_equal(old_clusters.at_grid_end_, new_clusters.at_grid_end_)
+
+
+def test_an_arrow_table_is_a_data_frame(wine):
+    frames = [pd.DataFrame(wine[0][rows, :4], columns=[*"abcd"]) for rows in np.s_[:59, 59:]]
+    target, background = map(pa.Table.from_pandas, frames)
+    model, expected = (CPCA().fit(a, background=b) for a, b in ((target, background), frames))
+    assert_array_equal(model.feature_names_in_, [*"abcd"])
+    assert_allclose(model.transform(target), expected.transform(frames[0]))
+    with pytest.raises(ValueError, match="column 0 is 'a' in X but 'b' in background"):
+        CPCA().fit(target, background=background.select([*"bacd"]))
 
 
 @both

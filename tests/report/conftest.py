@@ -26,17 +26,22 @@ def _save(path, header, values, labels=None):
     return path
 
 
+def _rows(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.reader(file))
+
+
 def _contrast(out, *arguments):
     assert main(["contrast", *map(str, arguments), "--out", str(out)]) == 0
-    with (out / "contributions.csv").open(newline="", encoding="utf-8-sig") as file:
-        header, *rows = csv.reader(file)
+    header, *rows = _rows(out / "contributions.csv")
     return SimpleNamespace(
         folder=out,
         columns=header[1:],
         features=[row[0] for row in rows],
         contributions=np.array([row[1:] for row in rows], float).T,
         summary=json.loads((out / "summary.json").read_bytes()),
-        page=(out / "report.html").read_text(encoding="utf-8"),
+        scores=_rows(out / "scores.csv"),
+        page=None if "--no-page" in arguments else (out / "report.html").read_text("utf-8"),
     )
 
 
@@ -54,6 +59,14 @@ def contrast():
 @pytest.fixture(scope="session")
 def wine_report(tmp_path_factory):
     return _contrast(tmp_path_factory.mktemp("wine"))
+
+
+@pytest.fixture(scope="session")
+def noise_report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("noise")
+    values = np.random.default_rng(1).normal(size=(40, 200))
+    np.savez(folder / "t.npz", X=values, y=np.arange(40) % 2)
+    return _contrast(folder, folder / "t.npz", "--label", "y")
 
 
 @pytest.fixture

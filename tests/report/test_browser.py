@@ -33,6 +33,23 @@ def test_every_plot_is_drawn_and_every_link_lands(browser, show, wine_report):
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 
+def test_the_overview_leads_with_the_verdict(show, wine_report, noise_report):
+    assert contents(show(wine_report)("#overview .badge")) == ["holds"] * 3
+    find = show(noise_report)
+    assert find("main section p")[0].text.startswith("No cluster holds")
+    assert contents(find("#overview .badge")) == ["unproven"] * 2
+    assert find("#overview .chip") == []
+    assert [each.is_displayed() for each in find(".cluster .caution")] == [True, True]
+    assert float(find(".cluster .plot")[0].value_of_css_property("opacity")) < 1
+    labels = contents(find("svg text"))
+    assert {"0 (unproven)", "1 (unproven)"} <= set(labels)
+    # For each cluster, in its own panel and for each of the three methods.
+    assert labels.count("fitted rows") == labels.count("held-out rows") == 2 * 4
+    members = ", ".join(contents(find("#members dd"))).split(", ")
+    rows = [label.split()[0] for label in contents(find("#heatmap svg text"))]
+    assert set(noise_report.features) <= {*members, *rows}
+
+
 def test_the_table_sorts_and_filters(show, wine_report):
     find = show(wine_report)
     names = "#all-contributions tbody tr:not([hidden]) th"

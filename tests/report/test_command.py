@@ -142,6 +142,8 @@ def test_only_the_largest_of_many_clusters_get_a_section(tmp_path, contrast, mon
         ("t.csv --label g --cluster", "both give the clusters"),
         ("t.csv --label g --eps 1", "--eps needs --cluster"),
         ("t.csv --label g --components 1", "--components needs --background"),
+        ("t.csv --label g --alpha ratio", "--alpha ratio needs --background"),
+        ("contrast/scores.csv --label g", "would replace"),
         ("t.csv --background t.csv --gamma 0", "--gamma does not apply"),
         ("t.csv --background b.csv --label g", "b.csv has no numbers for 'd'"),
         ("t.csv --cluster kmeans --clusters 100", "at most half of the 120 rows"),

@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from fcl_ext import CCPCA, CPCA
+from fcl_ext.contrast import validate
 from fcl_ext.contrast.plots import BackgroundPlots, ClusterPlots, _heatmap
 from fcl_ext.contrast.plots._baselines import Baselines
 from fcl_ext.report.page import number
@@ -130,6 +131,49 @@ def test_projections_are_the_models(components):
     np.testing.assert_allclose(np.sort(drawn), np.sort(model.transform(target)[:, 0]))
 
 
+def test_lda_separates_noise_only_on_the_half_that_it_was_fitted_to():
+    X, y = np.random.default_rng(0).normal(size=(80, 300)), np.arange(80) % 2
+    model = CCPCA().fit(X, y)
+    lda = ClusterPlots(model, X, y, validation=validate(model, X, y)).comparison(0).axes[0]
+    curves = [patch.get_xy()[:, 1] - patch.get_xy()[0, 1] for patch in lda.patches]
+    fitted, held_out = (np.minimum(a, b).sum() / a.sum() for a, b in (curves[:2], curves[2:]))
+    assert texts(lda.texts) == ["fitted rows", "held-out rows"]
+    assert fitted < 0.01 < 0.4 < held_out
+    assert texts(ClusterPlots(model, X, y).comparison(0).axes[0].texts) == ["fitted rows"]
+
+
+@pytest.mark.filterwarnings("ignore:The trace ratio")
+def test_a_background_that_collapses_is_marked_and_comes_back_when_held_out():
+    target, background = np.random.default_rng(0).normal(size=(2, 30, 100))
+    model = CPCA().fit(target, background=background)
+    found = validate(model, target, background=background)
+    plots = BackgroundPlots(model, target, background, validation=found)
+    pca, chosen = plots.projections([0]).axes
+    assert (texts(pca.texts), texts(chosen.texts)) == ([], ["all background rows"])
+    for axes in plots.held_out().axes:
+        others, own = np.split(axes.collections[0].get_offsets(), 2)
+        assert len(own) == 15
+        assert 0.3 < others.std() / own.std() < 3
+
+
+def test_zeros_are_told_in_words_so_that_the_other_values_show():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(2, 5, (400, 1)), np.arange(400) < 100
+    X[20:397] = 0
+    axes = ClusterPlots(CCPCA().fit(X, y), X, y).top_features(True).axes[0]
+    assert texts(axes.texts) == ["not zero in 20.0%", "against 1.0%"]
+    assert axes.get_xlim()[0] > 1
+    assert axes.get_ylim()[1] < 0.2
+
+
+def test_the_heatmaps_rows_name_their_members(wine):
+    X, *_, plots = wine
+    rows = plots.heatmap_rows(max_rows=4)
+    assert sorted(itertools.chain(*rows)) == sorted(X.columns)
+    expected = [first + f"  + {len(others)}" * bool(others) for first, *others in rows]
+    assert texts(plots.heatmap(max_rows=4).axes[0].get_yticklabels()) == expected
+
+
 def test_a_figure_shows_in_a_notebook_and_leaves_matplotlib_alone(wine):
     X, y, model, _ = wine
     before = matplotlib.rcParams.copy()
@@ -142,6 +186,11 @@ def test_mistakes_are_named(wine):
     X, y, model, plots = wine
     for call, message in [
         (lambda: plots.densities(0), "one of .'barbera', 'barolo', 'grignolino'., got 0"),
+        (lambda: plots.held_out("barolo"), "needs a validation"),
+        (
+            lambda: ClusterPlots(model, X, y, validation=validate(model, X[::2], y[::2])),
+            "these rows",
+        ),
         (plots.pictures, "need an image_shape"),
         (lambda: ClusterPlots(model, X[:50], y[:50]), "was fitted on"),
         (lambda: ClusterPlots(model, X.iloc[:, ::-1], y), "same order"),

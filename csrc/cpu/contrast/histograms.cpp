@@ -22,8 +22,8 @@ struct Binning {
   std::int32_t plane;
 };
 
-// Its arguments are copies, which the compiler need not read again after every count.
-template <class T, class GroupOf>
+// Counts the leading lanes. The arguments are copies, which need not be read again after a count.
+template <class T, int Counted, class GroupOf>
 void count_strip(std::uint32_t* counts, Input<T> strip, Binning<T> bins, GroupOf group_of,
                  Input<T> upcoming) {
   Cells<T> cells[kPassRows];
@@ -37,7 +37,7 @@ void count_strip(std::uint32_t* counts, Input<T> strip, Binning<T> bins, GroupOf
   const auto count = [&](Index r) {
     __builtin_prefetch(upcoming.row(r));
     // Loads limit this loop, so one fetches two cells.
-    for (int i = 0; i < kLanes<T>; i += 2) {
+    for (int i = 0; i < Counted; i += 2) {
       std::uint64_t pair;
       std::memcpy(&pair, reinterpret_cast<const char*>(cells + r) + 4 * i, sizeof pair);
       ++counts[pair & 0xffffffff];
@@ -85,8 +85,12 @@ void add_histograms(Index* counts, GroupedRows<T> table, Axes<T> axes, Bins bins
         Binning<T> binning{load(&lows[j]), load(&scales[j]), load(&lasts[j]), pass.owners(j), {},
                            plane};
         std::memcpy(&binning.start, &starts[j], sizeof binning.start);
-        count_strip<T>(own.data(), projections.block(0, j, projections.rows, L), binning, group_of,
-                       upcoming.block(0, std::min(j, upcoming.cols - 1), upcoming.rows, 1));
+        // The default 40 axes end in half a vector of AVX-512.
+        using GroupOf = decltype(group_of);
+        const auto count = axes.count - j > L / 2 ? count_strip<T, L, GroupOf>
+                                                  : count_strip<T, std::max(L / 2, 2), GroupOf>;
+        count(own.data(), projections.block(0, j, projections.rows, L), binning, group_of,
+              upcoming.block(0, std::min(j, upcoming.cols - 1), upcoming.rows, 1));
       }
     };
     for (Index begin; (begin = next.fetch_add(run)) < blocks;) {

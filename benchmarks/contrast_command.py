@@ -1,0 +1,65 @@
+"""The whole of `fcl contrast` on 2,000 rows × 2,000 features, from start to exit. Needs h5py."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from contrast_cases import cells
+from joblib import Memory
+from sklearn.cluster import KMeans
+from timing import RESULTS, machine, markdown_table
+
+JOBS = {
+    "`--help`, which imports only torch": "--help",
+    "against a background, from .npz": "target.npz --background background.npz",
+    "the same with `--no-page`": "target.npz --background background.npz --no-page",
+    "against a background, from CSV": "target.csv --background background.csv",
+    "two clusters, from .npz": "labelled.npz --label condition",
+    "eight clusters, from .npz": "typed.npz --label kind",
+}
+
+
+def write_tables(root: Path, folder: Path) -> None:
+    case = cells(root, genes=2000)
+    names, rows = list(case.features), np.vstack([case.target, case.background])
+    for name, values in ("target", case.target), ("background", case.background):
+        np.savez(folder / f"{name}.npz", X=values, feature_names=names)
+        np.savetxt(folder / f"{name}.csv", values, "%.5g", ",", header=",".join(names), comments="")
+    np.savez(folder / "labelled.npz", X=rows, condition=np.arange(len(rows)) < len(case.target))
+    np.savez(folder / "typed.npz", X=rows, kind=KMeans(8, random_state=0).fit_predict(rows))
+
+
+def median_seconds(root: Path, arguments: str) -> float:
+    command = [sys.executable, "-m", "fcl_ext", "contrast", "--scaling", "none", *arguments.split()]
+    with tempfile.TemporaryDirectory() as folder:
+        write_tables(root, Path(folder))
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_root", type=Path, help="laid out as docs/contrast.md says")
+    parser.add_argument("--cache", type=Path, help="keeps finished rows, so that a run can resume")
+    args = parser.parse_args()
+    cached = Memory(args.cache, verbose=0).cache(median_seconds)
+    table = [[name, f"{cached(args.data_root, job):.1f}"] for name, job in JOBS.items()]
+    (RESULTS / "contrast_command.md").write_text(
+        "# The whole command\n\n`python benchmarks/contrast_command.py DATA_ROOT`; "
+        f"{machine()}.\n2,000 blood cells × the 2,000 genes that vary most, with `--scaling none`, "
+        "the held-out test and the\npage. Each figure is the median of three runs.\n\n"
+        + markdown_table(["job", "seconds"], table)
+    )
+
+
+if __name__ == "__main__":
+    main()
