@@ -38,8 +38,8 @@ def median_seconds(root: Path, arguments: str) -> float:
     command = [sys.executable, "-m", "fcl_ext", "contrast", "--scaling", "none", *arguments.split()]
     with tempfile.TemporaryDirectory() as folder:
         write_tables(root, Path(folder))
-        times = []
-        for _ in range(3):
+        times: list[float] = []
+        while len(times) < 3 and sum(times) < 45:
             start = time.perf_counter()
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
             times.append(time.perf_counter() - start)
@@ -56,7 +56,7 @@ def main() -> None:
     (RESULTS / "contrast_command.md").write_text(
         "# The whole command\n\n`python benchmarks/contrast_command.py DATA_ROOT`; "
         f"{machine()}.\n2,000 blood cells × the 2,000 genes that vary most, with `--scaling none`, "
-        "the held-out test and the\npage. Each figure is the median of three runs.\n\n"
+        "the held-out test and the\npage. Each figure is the median of three runs, or of fewer where they pass 45 s.\n\n"
         + markdown_table(["job", "seconds"], table)
     )
 

@@ -9,6 +9,7 @@ import torch
 from contrast_data import ALPHAS, mnist, uniform
 from contrast_rival import plain_sweep
 from floors import ccpca_floor, describe_ceilings
+from joblib import Memory
 from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
 from torch import Tensor
 
@@ -26,30 +27,38 @@ def problems(root: Path) -> Iterator[tuple[str, Tensor, Tensor]]:
         yield "MNIST", pixels[threes], pixels[~threes]
 
 
+def measure(name: str, n: int, d: int, target: Tensor, rest: Tensor) -> tuple[list[str], float]:
+    """A row's cells without the floor, and our seconds."""
+    torch.compiler.reset()
+    calls = {
+        "ours": torch.ops.fcl.ccpca,
+        "eager": plain_sweep,
+        "compiled": torch.compile(plain_sweep, dynamic=False),
+    }
+    steps = {rival: partial(call, target, rest, ALPHAS) for rival, call in calls.items()}
+    ours, *rivals = time_in_turn(steps, rounds=11 if d <= 100 else 1).values()
+    ratios = (ratio(rival, ours) for rival in rivals)
+    return [shape_name(n, d), name, milliseconds(ours), *ratios], ours
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_root", type=Path, help="where MNIST is, or is downloaded to")
-    table = []
-    for name, target, rest in problems(parser.parse_args().data_root):
+    parser.add_argument("--cache", type=Path, help="keeps finished rows, so that a run can resume")
+    args = parser.parse_args()
+    cached, table = Memory(args.cache, verbose=0).cache(measure, ignore=["target", "rest"]), []
+    for name, target, rest in problems(args.data_root):
         rows = torch.cat([target, rest])
-        n, d = rows.shape
-        torch.compiler.reset()
-        calls = {
-            "ours": torch.ops.fcl.ccpca,
-            "eager": plain_sweep,
-            "compiled": torch.compile(plain_sweep, dynamic=False),
-        }
-        steps = {rival: partial(call, target, rest, ALPHAS) for rival, call in calls.items()}
-        ours, *rivals = time_in_turn(steps, rounds=11 if d <= 100 else 1).values()
-        floor = ccpca_floor(n, int((rows != rows[0]).any(0).sum()))
-        ratios = *(ratio(rival, ours) for rival in rivals), ratio(ours, floor)
-        table.append([shape_name(n, d), name, milliseconds(ours), *ratios])
+        cells, seconds = cached(name, *rows.shape, target, rest)
+        floor = ccpca_floor(len(rows), int((rows != rows[0]).any(0).sum()))
+        table.append([*cells, ratio(seconds, floor)])
         print(*table[-1], flush=True)
 
     header = ["shape", "data", "ms", "against eager", "against compiled", "over floor"]
     (RESULTS / "contrast_floor.md").write_text(
         "# A ccPCA sweep against PyTorch and the hardware\n\n"
         f"`python benchmarks/contrast_floor.py DATA_ROOT`; {machine()}.\n"
+        "PyTorch is [contrast_rival.py](../contrast_rival.py).\n"
         "Float32 and 40 values of α. On MNIST the cluster is the digit 3, and 10 or 100 columns "
         f"are pixels\nfrom the image's middle.\n{describe_ceilings()}\n\n"
         + markdown_table(header, table)

@@ -7,9 +7,10 @@ from timeit import timeit
 import contrast_peers
 import torch
 from contrast_data import ALPHAS, SHAPES, uniform
-from contrast_rival import plain_sweep
 from floors import ccpca_floor, describe_ceilings
 from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
+
+from fcl_ext.contrast import _reference
 
 
 def on_threads(threads: int, call: Callable[..., object], *arguments: object) -> None:
@@ -22,7 +23,7 @@ def measure(n: int, d: int, counts: list[int]) -> dict[str, float]:
     arguments = *uniform(n, d), ALPHAS
     ours, plain = (
         {f"{name} {count}": partial(on_threads, count, call, *arguments) for count in counts}
-        for name, call in (("ours", torch.ops.fcl.ccpca), ("plain", plain_sweep))
+        for name, call in (("ours", torch.ops.fcl.ccpca), ("plain", _reference.ccpca))
     )
     if d < 1000:
         return time_in_turn(ours | plain, rounds=5)

@@ -25,11 +25,15 @@ def device_product(left: Tensor, right: Tensor) -> Tensor:
 
 def product(left: NDArray, right: NDArray, device: torch.device = CPU) -> NDArray:
     """``left @ right.T``. Unlike a BLAS, the CPU gives the same bits for any thread count."""
-    if is_native(device):
-        blocks = from_numpy(left).split(max(1, int(_WORK_PER_CALL / max(right.size, 1))))
-        parts = [torch.ops.fcl._row_products(block, from_numpy(right)) for block in blocks]
-        return (parts[0] if len(parts) == 1 else torch.cat(parts)).numpy()
-    return device_product(from_numpy(left).to(device), from_numpy(right)).cpu().numpy()
+    if not is_native(device):
+        return device_product(from_numpy(left).to(device), from_numpy(right)).cpu().numpy()
+    multiply = torch.ops.fcl._row_products
+    if len(left) * right.size <= _WORK_PER_CALL:
+        return multiply(from_numpy(left), from_numpy(right)).numpy()
+    # Square tiles read the operands least often.
+    side = max(1, int((_WORK_PER_CALL / left.shape[1]) ** 0.5))
+    down, across = (from_numpy(each).split(side) for each in (left, right))
+    return np.block([[multiply(rows, others).numpy() for others in across] for rows in down])
 
 
 def row_basis(rows: NDArray, extra: int, device: torch.device) -> NDArray:
