@@ -56,7 +56,8 @@ def main() -> None:
     (RESULTS / "contrast_command.md").write_text(
         "# The whole command\n\n`python benchmarks/contrast_command.py DATA_ROOT`; "
         f"{machine()}.\n2,000 blood cells × the 2,000 genes that vary most, with `--scaling none`, "
-        "the held-out test and the\npage. Each figure is the median of three runs, or of fewer where they pass 45 s.\n\n"
+        "the held-out test and the\npage. Each figure is the median of three runs, or of "
+        "fewer where they pass 45 s.\n\n"
         + markdown_table(["job", "seconds"], table)
     )
 

@@ -67,3 +67,6 @@ class Ranks(NamedTuple):
         for rank, failure in enumerate(self.gather("")):
             if failure:
                 raise ValueError(f"rank {rank} failed with {failure}")
+
+
+ALONE = Ranks()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.ranks import ALONE, Ranks
 
 # Bounds the copies made of a memory map, and the wait after Ctrl-C.
 CHUNK_BYTES = 32 << 20
@@ -27,7 +27,7 @@ class Table(NamedTuple):
     groups: int
     dtype: torch.dtype
     device: torch.device
-    ranks: Ranks = Ranks()
+    ranks: Ranks = ALONE
     is_resample: bool = False  # then sampling error dwarfs the loss of a few digits
 
     @property

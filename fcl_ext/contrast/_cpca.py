@@ -100,7 +100,7 @@ class CPCA(ContrastiveTransformer):
         contrast = fitted._fit(sources, ranks)
         fitted._check_columns(X, sources[0], reset=True)
         self.__dict__ = fitted.__dict__
-        for doubt in self._doubts(contrast, sources, y, ranks):
+        for doubt in self._warnings(contrast, sources, y, ranks):
             if doubt:
                 warnings.warn(doubt, stacklevel=2)
         return self
@@ -209,7 +209,7 @@ class CPCA(ContrastiveTransformer):
             self.ridge_ = float(_held_out_choice.ridges(pencil, np.array(value)))
         self._set_components(values[0], components[0])
 
-    def _doubts(
+    def _warnings(
         self, contrast: Contrast, sources: list[Source], y: Any, ranks: Ranks
     ) -> Iterator[str | None]:
         if not self._has_background:

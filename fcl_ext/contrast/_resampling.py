@@ -1,6 +1,7 @@
 """Random halves of a table, for fits that are judged on the rows they did not see."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,17 @@ from fcl_ext.contrast._inputs import Source
 # Below this many rows or columns, a fit's time is not in its linear algebra.
 _LEAST_NARROWED = 400
 _SAMPLE_ROWS = 256
+
+
+class Fold(NamedTuple):
+    """A fit to half the rows, α included, with m clusters or components."""
+
+    fitted: NDArray  # [n] bool; a background's rows follow the target's
+    weights: NDArray  # [m, d]: projects rows in their own units
+    p_values: NDArray  # [m]
+    least_p_values: NDArray  # [m]: what a clean separation would have given
+    fraction: NDArray  # [2, m]: the held-out overlap or variance ratio, to be summed over folds
+    repeated: NDArray  # [m, d]: these rows' components at the whole table's α
 
 
 def stratified_half(groups: NDArray, rng: np.random.Generator) -> NDArray:

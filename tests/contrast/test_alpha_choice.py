@@ -27,12 +27,13 @@ def hidden_groups(n, d, shared=10, seed=0):
 @methods
 @pytest.mark.parametrize("shape", [(300, 20), (150, 140), (80, 300)])
 def test_finds_what_pca_misses(alpha, shape):
-    target, background, direction = hidden_groups(*shape)
-    model = CPCA(1, alpha=alpha, scaling="none").fit(target, background=background)
-    assert abs(model.with_alpha(0).components_[0] @ direction) < 0.3
-    best = np.abs(model.path().components[:, 0] @ direction).max()
-    assert abs(model.components_[0] @ direction) > best - 0.03 > 0.7
-    assert not model.at_grid_end_
+    (n, d), groups = shape, np.arange(2000) % 2
+    target, background, _ = hidden_groups(n + 2000, d)
+    model = CPCA(1, alpha=alpha, scaling="none").fit(target[:n], background=background[:n])
+    directions = np.r_[model.components_, model.path().components[:, 0]]
+    # How well each direction tells the groups apart in new rows.
+    chosen, pca, *others = np.abs(np.corrcoef(groups, directions @ target[n:].T)[0, 1:])
+    assert pca < 0.2 < 0.85 < max(others) - 0.03 < chosen
 
 
 @pytest.mark.parametrize("seed", range(5))

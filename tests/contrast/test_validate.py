@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 
 from fcl_ext import CCPCA, CPCA
 from fcl_ext.contrast import _resampling, validate
+from fcl_ext.contrast._cluster_trials import overlap
 from fcl_ext.contrast._inputs import Source
-from fcl_ext.contrast._trials import overlap
 
 scalings = pytest.mark.parametrize("scaling", ["pooled", "separate", "none"])
 

@@ -135,10 +135,10 @@ def test_scores_carry_the_rows_names_as_text(tmp_path, save, contrast, shifted, 
     monkeypatch.setattr("fcl_ext.report.contrast.scores._ROWS_AT_ONCE", 50)
     values, codes = shifted
     names = ["=1+1", *(f"cell {index}" for index in range(118)), "größe"]
-    rows = [["same", name, *row] for name, row in zip(names, values.tolist(), strict=True)]
+    rows = [["same", row[0], name, *row] for name, row in zip(names, values.tolist(), strict=True)]
     labels = np.array(["@up", "down", ""])[codes]
-    path = save(tmp_path / "t.csv", ["batch", "cell", *"abcd", "g"], rows, labels)
-    header, *body = contrast(tmp_path, path, "--label", "g", "--no-page").scores
+    path = save(tmp_path / "t.csv", ["batch", "dose", "cell", *"abcd", "g"], rows, labels)
+    header, *body = contrast(tmp_path, path, "--label", "g", "--ignore", "dose", "--no-page").scores
     assert header == ["row", "name", "label", "'@up", "down"]
     assert (body[0][:3], body[-1][:3]) == (["2", "'=1+1", "'@up"], ["121", "größe", ""])
     assert [row[1] for row in body[1:]] == names[1:]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._figures import ACCENT, MUTED, Figure, shorten, styled
-from fcl_ext.contrast._trials import Fold
+from fcl_ext.contrast._resampling import Fold
 from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
 from fcl_ext.contrast.plots._base import ContributionPlots

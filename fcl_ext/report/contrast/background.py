@@ -9,8 +9,8 @@ import numpy as np
 from fcl_ext.contrast import CPCA, Validation
 from fcl_ext.report.contrast import common, verdicts
 from fcl_ext.report.contrast.features import strongest_features
+from fcl_ext.report.contrast.inputs import Input
 from fcl_ext.report.contrast.progress import stage
-from fcl_ext.report.contrast.scores import Input
 from fcl_ext.tables import Table
 from fcl_ext.tables._names import NameIndex
 from fcl_ext.tables._wording import listing

@@ -10,8 +10,9 @@ from fcl_ext.contrast import CCPCA, CPCA, Validation
 from fcl_ext.contrast._inputs import grid
 from fcl_ext.contrast._memory import fit_bytes
 from fcl_ext.contrast._validation import validate_fitted
+from fcl_ext.report.contrast.inputs import Input
 from fcl_ext.report.contrast.progress import stage
-from fcl_ext.report.contrast.scores import Input, scores_csv
+from fcl_ext.report.contrast.scores import scores_csv
 from fcl_ext.report.output import csv_text, json_text
 from fcl_ext.tables import Table
 from fcl_ext.tables._features import row_blocks

@@ -1,17 +1,24 @@
 """Reads the tables of `fcl contrast`, with their rows' names."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fcl_ext.report.contrast.progress import stage
-from fcl_ext.report.contrast.scores import Input
 from fcl_ext.tables import Table, read_table
 from fcl_ext.tables._names import NameIndex
 
 # Names lead a table. A later column that differs in every row is more likely a measurement.
 _LEADING_COLUMNS = 3
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
+
+
+class Input(NamedTuple):
+    table: Table
+    source: str  # as the report names it
+    row_names: list[str] | None = None
 
 
 def read(path: Path, label: str | None = None, **options: Any) -> Input:
@@ -39,7 +46,9 @@ def wine() -> Input:
 def _row_names(
     path: Path, table: Table, label: str | None, options: dict[str, Any]
 ) -> list[str] | None:
-    """The first leading column that is not otherwise used, and whose cells mostly differ."""
+    """The first leading column that is unused, and holds neither decimals nor classes."""
+    if path.suffix.lower() == ".npy":
+        return None
     index, used = NameIndex(table.columns), set(table.features)
     if label is not None and label in index:
         used.add(table.columns[index.one(label)])
@@ -52,5 +61,6 @@ def _row_names(
         same_rows = np.array_equal(named.positions, table.positions)
         if same_rows and named.labels is not None and 2 * len(named.clusters) > len(table.values):
             names = [*named.clusters, ""]
-            return [names[code] for code in named.labels]
+            if sum(map(bool, map(_DECIMAL.fullmatch, names))) < len(names) / 2:
+                return [names[code] for code in named.labels]
     return None

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from fcl_ext.contrast import CCPCA, CPCA
 from fcl_ext.contrast._inputs import check_image_shape
 from fcl_ext.report.contrast import background, clusters, common, inputs
+from fcl_ext.report.contrast.inputs import Input
 from fcl_ext.report.contrast.progress import stage
-from fcl_ext.report.contrast.scores import Input
 from fcl_ext.report.output import check_folder, csv_text, write_files
 
 if TYPE_CHECKING:

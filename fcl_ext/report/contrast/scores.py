@@ -1,21 +1,14 @@
 """scores.csv: each row's name and projections."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fcl_ext.contrast import CCPCA, CPCA
+from fcl_ext.report.contrast.inputs import Input
 from fcl_ext.report.output import csv_lines, encoding_mark
-from fcl_ext.tables import Table
 
 _ROWS_AT_ONCE = 10_000
-
-
-class Input(NamedTuple):
-    table: Table
-    source: str  # as the report names it
-    row_names: list[str] | None = None
 
 
 def scores_csv(

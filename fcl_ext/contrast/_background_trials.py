@@ -1,0 +1,98 @@
+"""Refits of a CPCA to half its rows, and what they show on the other half."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from fcl_ext._sweep.covariances import Contrast, contrast_groups
+from fcl_ext._sweep.ranks import ALONE
+from fcl_ext.contrast import _held_out_choice
+from fcl_ext.contrast._cpca import CPCA
+from fcl_ext.contrast._inputs import Source, stacked
+from fcl_ext.contrast._rank_tests import (
+    least_spread_p_value,
+    spread_p_value,
+)
+from fcl_ext.contrast._resampling import Fold, for_refits, stratified_half
+
+
+class BackgroundTrials:
+    def __init__(self, model: CPCA, X: Any, y: Any, background: Any) -> None:
+        self._model = model
+        self._sources = [
+            for_refits(each, model.scaling) for each in model._sources(X, y, background)
+        ]
+        counts = [source.rows for source in self._sources]
+        self._groups = np.repeat([0, 1], counts)
+        self.can_split = min(counts) >= _held_out_choice.LEAST_ROWS
+
+    def half(self, rng: np.random.Generator) -> NDArray:
+        return stratified_half(self._groups, rng)
+
+    def repeat(self, fitted: NDArray) -> NDArray:
+        table, k = stacked(self._subsets(fitted), ALONE), len(self._model.components_)
+        return self._at_the_models_alpha(contrast_groups(table, self._model.scaling, k))
+
+    def test(self, fitted: NDArray, rng: np.random.Generator) -> Fold:
+        refit = copy.copy(self._model)
+        contrast = refit._fit(self._subsets(fitted), ALONE)
+        weights, held_out = refit.components_ / contrast.target.scale, self._subsets(~fitted)
+        target, background = (
+            source.project(contrast.target.mean, weights).astype(float).T for source in held_out
+        )
+        p_values = _spread_p_values(target, background, rng)
+        if self._model.scaling == "separate":
+            # Estimated scales make this test approximate, so the exact one must see a difference
+            # too. That may point either way, since the background may be on a larger scale.
+            differ = 2 * np.minimum(p_values, _spread_p_values(background, target, rng))
+            target, background = (_in_own_scale(each, refit.components_) for each in held_out)
+            p_values = np.maximum(_spread_p_values(target, background, rng), differ.clip(max=1))
+        # Components may come out in another order. Taking the worse p-value keeps it valid, and
+        # keeps one real direction from vouching for two components.
+        order = self._order(refit.components_)
+        agree = np.einsum("kd,kd->k", refit.components_[order], self._model.components_) >= 0
+        least = least_spread_p_value(target.shape[1], background.shape[1])
+        return Fold(
+            fitted,
+            weights[order] * np.where(agree, 1, -1)[:, None],
+            np.maximum(p_values, p_values[order]),
+            np.full(len(weights), least * (2 if self._model.scaling == "separate" else 1)),
+            np.array([each[order].var(axis=1, ddof=1) for each in (target, background)]),
+            self._at_the_models_alpha(contrast),
+        )
+
+    def _subsets(self, mask: NDArray) -> list[Source]:
+        return [each.subset(mask[self._groups == at]) for at, each in enumerate(self._sources)]
+
+    def _at_the_models_alpha(self, contrast: Contrast) -> NDArray:
+        model, k = self._model, len(self._model.components_)
+        method = "ratio" if model.ridge_ else "given"
+        value = model._choices[method][0] if model.ridge_ else model.alpha_
+        components = _held_out_choice.eigenpairs(contrast.pencil, method, np.array([value]), k)[1]
+        return components[0, self._order(components[0])]
+
+    def _order(self, components: NDArray) -> NDArray:
+        """For each of the model's components, which of these is its counterpart."""
+        cosines = np.einsum("id,jd->ij", self._model.components_, components)
+        return linear_sum_assignment(cosines**2, maximize=True)[1]
+
+
+def _spread_p_values(first: NDArray, second: NDArray, rng: np.random.Generator) -> NDArray:
+    return np.array([spread_p_value(*pair, rng) for pair in zip(first, second, strict=True)])
+
+
+def _in_own_scale(source: Source, components: NDArray) -> NDArray:
+    """[k, n]: the projections of rows that are standardised by their own columns."""
+    origin = next(source.read(torch.float64))[1][0].cpu().numpy()
+    sums = np.zeros((2, source.features))
+    for _, chunk in source.read(torch.float64):
+        rows = chunk.cpu().numpy() - origin
+        sums += rows.sum(axis=0), np.square(rows).sum(axis=0)
+    shift, squares = sums / source.rows
+    scale = np.sqrt((squares - shift**2).clip(0))
+    weights = components / np.where(scale > 0, scale, np.inf)
+    return source.project(origin + shift, weights).astype(float).T

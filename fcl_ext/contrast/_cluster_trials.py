@@ -1,0 +1,87 @@
+"""Refits of a CCPCA to half its rows, and what they show on the other half."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fcl_ext._sweep.clusters import sweep_clusters, toward_cluster
+from fcl_ext._sweep.covariances import contrast_clusters
+from fcl_ext._sweep.pencil import Pencil
+from fcl_ext._sweep.ranks import ALONE
+from fcl_ext._sweep.rows import Table
+from fcl_ext.contrast._ccpca import CCPCA
+from fcl_ext.contrast._inputs import Source, labelled
+from fcl_ext.contrast._labels import Labels
+from fcl_ext.contrast._rank_tests import (
+    cluster_p_value,
+    least_cluster_p_value,
+)
+from fcl_ext.contrast._resampling import Fold, for_refits, stratified_half
+
+
+class ClusterTrials:
+    def __init__(self, model: CCPCA, X: Any, y: Any) -> None:
+        self._model, self._source = model, for_refits(Source(X, "X"), model.scaling)
+        labels = Labels(y, self._source.rows)
+        labels.find_classes(ALONE)
+        self._groups = labels.groups(slice(None)).numpy()
+        # Each half needs one of the cluster's rows, and two of its rest's.
+        counts = model.class_counts_
+        self._tried = np.flatnonzero((counts >= 2) & (self._source.rows - counts >= 5))
+        self.can_split = len(self._tried) > 0
+
+    def half(self, rng: np.random.Generator) -> NDArray:
+        return stratified_half(self._groups, rng)
+
+    def repeat(self, fitted: NDArray) -> NDArray:
+        columns, _, means, pencils = contrast_clusters(self._table(fitted), self._model.scaling)
+        return self._at_the_models_alphas(pencils, (means - columns.mean) / columns.scale)
+
+    def test(self, fitted: NDArray, rng: np.random.Generator) -> Fold:
+        model, is_chosen = self._model, isinstance(self._model.alpha, str)
+        grid = model.path_alphas_ if is_chosen else model.path_alphas_[:1]
+        found = sweep_clusters(self._table(fitted), grid, float(model.gamma), model.scaling)
+        repeated = self._at_the_models_alphas(found.pencils, found.offsets)
+        components = repeated.copy()
+        if is_chosen:
+            components[self._tried] = found.components[np.arange(len(found.best)), found.best]
+        weights = components / found.columns.scale
+
+        held_out, groups = self._source.subset(~fitted), self._groups[~fitted]
+        p_values, least = np.ones((2, len(weights)))
+        fraction = np.zeros((2, len(weights)))
+        # A few clusters at a time, so that a long table's projections stay small.
+        for some in np.array_split(self._tried, -(-len(self._tried) // 16)):
+            scores = held_out.project(found.columns.mean, weights[some]).astype(float)
+            for cluster, along in zip(some, scores.T, strict=True):
+                inside, outside = along[groups == cluster], along[groups != cluster]
+                p_values[cluster] = cluster_p_value(inside, outside, rng)
+                least[cluster] = least_cluster_p_value(len(inside), len(outside))
+                fraction[:, cluster] = overlap(inside, outside), min(len(inside), len(outside))
+        return Fold(fitted, weights, p_values, least, fraction, repeated)
+
+    def _table(self, fitted: NDArray) -> Table:
+        """These rows, with the clusters that cannot be split counted as noise."""
+        numbers = np.full(len(self._model.classes_) + 1, len(self._tried))
+        numbers[self._tried] = np.arange(len(self._tried))
+        groups = torch.from_numpy(numbers[self._groups[fitted]])
+        return labelled(self._source.subset(fitted), groups.__getitem__, len(self._tried), ALONE)
+
+    def _at_the_models_alphas(self, pencils: Iterable[Pencil], offsets: NDArray) -> NDArray:
+        components = np.zeros(self._model.components_.shape)
+        for cluster, pencil, offset in zip(self._tried, pencils, offsets, strict=True):
+            alpha = self._model.alphas_[cluster, None]
+            components[cluster] = toward_cluster(pencil, offset, alpha)[1][0]
+        return components
+
+
+def overlap(inside: NDArray, outside: NDArray) -> int:
+    """The rows that can be paired across two groups within the bins that ccPCA uses."""
+    both = np.concatenate([inside, outside])
+    width = 3.5 * both.std(ddof=1) / np.cbrt(len(both)) or 1
+    bins = ((both - both.min()) / width).astype(int)
+    counts = (np.bincount(each, minlength=bins.max() + 1) for each in np.split(bins, [len(inside)]))
+    return int(np.minimum(*counts).sum())
