@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from contrast_cases import cells
 from joblib import Memory
-from sklearn.cluster import KMeans
 from timing import RESULTS, machine, markdown_table
 
 JOBS = {
@@ -20,7 +19,6 @@ JOBS = {
     "the same with `--no-page`": "target.npz --background background.npz --no-page",
     "against a background, from CSV": "target.csv --background background.csv",
     "two clusters, from .npz": "labelled.npz --label condition",
-    "eight clusters, from .npz": "typed.npz --label kind",
 }
 
 
@@ -31,7 +29,6 @@ def write_tables(root: Path, folder: Path) -> None:
         np.savez(folder / f"{name}.npz", X=values, feature_names=names)
         np.savetxt(folder / f"{name}.csv", values, "%.5g", ",", header=",".join(names), comments="")
     np.savez(folder / "labelled.npz", X=rows, condition=np.arange(len(rows)) < len(case.target))
-    np.savez(folder / "typed.npz", X=rows, kind=KMeans(8, random_state=0).fit_predict(rows))
 
 
 def median_seconds(root: Path, arguments: str) -> float:

@@ -131,6 +131,16 @@ def test_projections_are_the_models(components):
     np.testing.assert_allclose(np.sort(drawn), np.sort(model.transform(target)[:, 0]))
 
 
+def test_the_pca_panel_of_a_large_table_is_the_exact_one(monkeypatch):
+    target, background = np.random.default_rng(0).normal(size=(2, 60, 40)) * 0.8 ** np.arange(40)
+    model = CPCA(alpha=2, scaling="none").fit(target, background=background)
+    plots = BackgroundPlots(model, target, background)
+    exact = plots.projections([0]).axes[0].collections[0].get_offsets()
+    monkeypatch.setattr("fcl_ext.contrast.plots._background._MOST_EXACT_PCA", 10)
+    quick = plots.projections([0]).axes[0].collections[0].get_offsets()
+    np.testing.assert_allclose(np.abs(quick), np.abs(exact), atol=1e-6)
+
+
 def test_lda_separates_noise_only_on_the_half_that_it_was_fitted_to():
     X, y = np.random.default_rng(0).normal(size=(80, 300)), np.arange(80) % 2
     model = CCPCA().fit(X, y)

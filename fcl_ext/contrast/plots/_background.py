@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._figures import ACCENT, INK, MUTED, Figure, category_colour, shorten, styled
 from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _rows
 from fcl_ext.contrast.plots._base import ContributionPlots
+
+# Beyond this size, a randomised PCA draws the same picture in a fraction of the time.
+_MOST_EXACT_PCA = 500
 
 
 class BackgroundPlots(ContributionPlots):
@@ -78,7 +82,10 @@ class BackgroundPlots(ContributionPlots):
         target, background = self._standardised()
         for panel, alpha in enumerate(shown, 1):
             chosen = alpha == float(model.alpha_)
-            components = (model if chosen else model.with_alpha(alpha)).components_[:2]
+            if alpha == 0 and not chosen and min(target.shape) > _MOST_EXACT_PCA:
+                components = randomized_svd(target, len(model.components_[:2]), random_state=0)[2]
+            else:
+                components = (model if chosen else model.with_alpha(alpha)).components_[:2]
             points = np.vstack([target @ components.T, background @ components.T])
             axes = figure.add_subplot(down, across, panel)
             self._draw_view(axes, points, slice(None), chosen)
