@@ -54,8 +54,7 @@ def main() -> None:
         "# The whole command\n\n`python benchmarks/contrast_command.py DATA_ROOT`; "
         f"{machine()}.\n2,000 blood cells × the 2,000 genes that vary most, with `--scaling none`, "
         "the held-out test and the\npage. Each figure is the median of three runs, or of "
-        "fewer where they pass 45 s.\n\n"
-        + markdown_table(["job", "seconds"], table)
+        "fewer where they pass 45 s.\n\n" + markdown_table(["job", "seconds"], table)
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 from contrast_data import ALPHAS, mnist, uniform
-from contrast_rival import plain_sweep
+from contrast_rival import plain_sweep, projections
 from floors import ccpca_floor, describe_ceilings
 from joblib import Memory
 from timing import RESULTS, machine, markdown_table, milliseconds, ratio, shape_name, time_in_turn
@@ -33,7 +33,7 @@ def measure(name: str, n: int, d: int, target: Tensor, rest: Tensor) -> tuple[li
     calls = {
         "ours": torch.ops.fcl.ccpca,
         "eager": plain_sweep,
-        "compiled": torch.compile(plain_sweep, dynamic=False),
+        "compiled": partial(plain_sweep, project=torch.compile(projections, dynamic=False)),
     }
     steps = {rival: partial(call, target, rest, ALPHAS) for rival, call in calls.items()}
     ours, *rivals = time_in_turn(steps, rounds=11 if d <= 100 else 1).values()
