@@ -10,11 +10,15 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
-from fcl_ext.ops.contrast.ranks import Ranks
-from fcl_ext.ops.contrast.rows import chunk_ranges
+from fcl_ext._sweep.ranks import Ranks
+from fcl_ext._sweep.rows import chunk_ranges
 
 # A column of text keeps the noise label as it was written.
 _NOISE = (-1, "-1")
+
+
+def as_labels(labels: Any, warn: bool = False) -> NDArray:
+    return column_or_1d(labels.detach().cpu() if isinstance(labels, Tensor) else labels, warn=warn)
 
 
 class Labels:
@@ -23,9 +27,7 @@ class Labels:
     def __init__(self, labels: Any, rows: int) -> None:
         if labels is None:
             raise ValueError("CCPCA requires y to be passed, but the target y is None")
-        if isinstance(labels, Tensor):
-            labels = labels.detach().cpu()
-        self.labels = column_or_1d(labels, warn=True)
+        self.labels = as_labels(labels, warn=True)
         if len(self.labels) != rows:
             raise ValueError(f"X has {rows} rows, but y has {len(self.labels)} labels")
         self._counts: Counter[Any] = Counter()

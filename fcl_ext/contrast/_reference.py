@@ -1,9 +1,9 @@
-"""The contrast operators in plain, batched PyTorch: the tests' oracle and the benchmark's rival."""
+"""The contrast operators in plain, batched PyTorch, as the tests' oracle."""
 
 import torch
 from torch import Tensor
 
-from fcl_ext.ops.contrast.overlap import NO_SPREAD
+from fcl_ext._sweep.overlap import NO_SPREAD
 
 
 def cpca_sweep(

@@ -8,6 +8,9 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 
 from fcl_ext import CPCA
+from fcl_ext._sweep.products import row_basis
+
+pytestmark = pytest.mark.filterwarnings("ignore:The trace ratio")
 
 
 def sets(n, m, d):
@@ -62,12 +65,26 @@ def test_the_basis_of_dependent_rows(distinct, kind, dtype):
         rows = rows.to(dtype)[torch.randint(distinct, (40,))]
         if kind == "combinations":
             rows = rows.cumsum(0)
-        basis = torch.ops.fcl._row_basis(rows, 2).double().numpy()
+        basis = row_basis(rows.numpy(), 2, rows.device).astype(float)
         rows, tolerance = rows.double().numpy(), 32 * torch.finfo(dtype).eps
         # NumPy's sums are pairwise; a matrix product of equal terms would err more than the basis.
         gram, coordinates = ((each[:, None] * basis).sum(axis=2) for each in (basis, rows))
         assert np.abs(gram - np.eye(42)).max() <= tolerance
         assert np.linalg.norm(coordinates @ basis - rows) <= tolerance * np.linalg.norm(rows)
+
+
+def test_a_large_basis_and_its_products_come_in_short_calls(monkeypatch):
+    target, background = sets(130, 130, 400)
+    target[100:] = target[:30]
+    expected = CPCA(alpha=2).fit(target, background=background)
+    monkeypatch.setattr("fcl_ext._sweep.products._WORK_PER_CALL", 5e6)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        model = CPCA(alpha=2).fit(target, background=background)
+    calls = [event.name for event in profile.events()]
+    assert calls.count("fcl::_extend_basis") > 10 < calls.count("fcl::_row_products")
+    assert_allclose(model.components_, expected.components_, atol=1e-10)
+    for basis in model._pencil["basis"], expected._pencil["basis"]:
+        assert_allclose(basis @ basis.T, np.eye(262), atol=1e-14)
 
 
 @pytest.mark.parametrize("shape", [(80, 2, 9), (12, 2, 100)])
@@ -174,7 +191,7 @@ FRAME = pd.DataFrame(np.eye(3), columns=["a", "b", "c"])
     [
         ({"n_components": 4}, None, "n_features = 3, but got 4"),
         ({"n_components": 1.5}, None, "whole number"),
-        ({"alpha": "auto"}, None, "trace_ratio"),
+        ({"alpha": "best"}, None, "trace_ratio"),
         ({"alpha": [1, 2]}, None, "one number"),
         ({}, np.eye(4), "3 columns, but background has 4"),
         ({}, FRAME[:1], "background needs at least 2"),

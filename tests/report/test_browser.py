@@ -22,14 +22,32 @@ def test_every_plot_is_drawn_and_every_link_lands(browser, show, wine_report):
     for summary in find("details:not([open]) summary"):
         summary.click()
     plots = find("figure svg")
-    assert len(plots) == 1 + 3 * 3
-    assert all(plot.is_displayed() and plot.size["height"] > 200 for plot in plots)
+    assert len(plots) == 1 + 3 * 4
+    assert all(plot.is_displayed() and plot.size["height"] > 100 for plot in plots)
+    assert sum(plot.size["height"] > 200 for plot in plots) == 1 + 3 * 3
     assert contents(find("svg text")).count("chosen") == 3
 
     ids = browser.execute_script("return [...document.querySelectorAll('[id]')].map(e => e.id)")
     assert len(ids) == len(set(ids))
     assert {link.get_attribute("hash")[1:] for link in find("a")} <= set(ids)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_the_overview_leads_with_the_verdict(show, wine_report, noise_report):
+    assert contents(show(wine_report)("#overview .badge")) == ["holds"] * 3
+    find = show(noise_report)
+    assert find("main section p")[0].text.startswith("No cluster holds")
+    assert contents(find("#overview .badge")) == ["unproven"] * 2
+    assert find("#overview .chip") == []
+    assert [each.is_displayed() for each in find(".cluster .caution")] == [True, True]
+    assert float(find(".cluster .plot")[0].value_of_css_property("opacity")) < 1
+    labels = contents(find("svg text"))
+    assert {"0 (unproven)", "1 (unproven)"} <= set(labels)
+    # For each cluster, in its own panel and for each of the three methods.
+    assert labels.count("fitted rows") == labels.count("held-out rows") == 2 * 4
+    members = ", ".join(contents(find("#members dd"))).split(", ")
+    rows = [label.split()[0] for label in contents(find("#heatmap svg text"))]
+    assert set(noise_report.features) <= {*members, *rows}
 
 
 def test_the_table_sorts_and_filters(show, wine_report):

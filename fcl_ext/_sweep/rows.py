@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fcl_ext.ops.contrast.ranks import Ranks
+from fcl_ext._sweep.ranks import ALONE, Ranks
 
 # Bounds the copies made of a memory map, and the wait after Ctrl-C.
 CHUNK_BYTES = 32 << 20
@@ -27,11 +27,18 @@ class Table(NamedTuple):
     groups: int
     dtype: torch.dtype
     device: torch.device
-    ranks: Ranks = Ranks()
+    ranks: Ranks = ALONE
+    is_resample: bool = False  # then sampling error dwarfs the loss of a few digits
 
     @property
     def numpy_type(self) -> np.dtype:
         return np.dtype(f"f{self.dtype.itemsize}")
+
+    @property
+    def is_one_chunk(self) -> bool:
+        """Whether all rows are in this process, and few enough to be held at once."""
+        first = next(chunk_ranges(self.rows, self.features, self.dtype.itemsize))
+        return self.ranks.size == 1 and first.stop == self.rows
 
 
 def chunk_ranges(rows: int, features: int, itemsize: int = 8) -> Iterator[slice]:
