@@ -15,7 +15,7 @@ constexpr double kWorkPerThread = 1.5e6;
 Index slice_count(Index rows, Index cols, Index depth, double work) {
   const Index side = std::max(rows, cols);
   Index slices = 1;
-  while (side <= 256 && slices < 16 && depth >= 3 * side * slices &&
+  while (side <= 256 && slices < 16 && depth >= 3 * side * slices * slices &&
          work >= 2 * slices * kWorkPerThread) {
     slices *= 2;
   }

@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
+from fcl_ext._precision import full_precision
+
 CPU = torch.device("cpu")
 # A native call cannot be interrupted, so none is given many more multiply-adds than this.
 _WORK_PER_CALL = 1e10
@@ -19,7 +21,7 @@ def is_native(device: torch.device) -> bool:
 
 def device_product(left: Tensor, right: Tensor) -> Tensor:
     """``left @ right.T`` in the operands' own precision, on the device of ``left``."""
-    with torch.autocast(left.device.type, enabled=False):
+    with full_precision(left.device):
         return left @ right.to(left.device).T
 
 

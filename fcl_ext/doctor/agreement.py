@@ -52,8 +52,8 @@ def check(case: Case, device: torch.device) -> list[Check]:
 def _compare(case: Case, forced: str | None, device: torch.device, expected: Results) -> Check:
     dtype = str(case.inputs[0].dtype).removeprefix("torch.")
     found = Check(case.operator, case.size, dtype, forced or "native")
-    # The contrast's operators follow torch's matmul precision. The others promise not to.
-    with backend.forced(forced), _cuda_precision("ieee" if case.is_contrast else "tf32"):
+    # The operators promise to do without TF32, whatever the user has set.
+    with backend.forced(forced), _cuda_precision("tf32"):
         try:
             inputs = [each.to(device, copy=True) for each in case.inputs]
             if not case.is_contrast:

@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-import clevercsv
 from bs4.dammit import UnicodeDammit
 
 from fcl_ext._memory import require_memory
@@ -32,6 +31,8 @@ def read_text(path: Path) -> Grid:
 def _delimiter(lines: list[str]) -> str:
     # The later lines are data; commas in a title or in column names would mislead the sniffer.
     body = [line[:2000].rstrip("\n").replace("\\", "") for line in lines[len(lines) // 2 :]]
+    import clevercsv  # Takes most of a second, which other formats need not wait.
+
     dialect = clevercsv.Detector().detect("\n".join(body), list(",;\t|"), method="consistency")
     return (dialect.delimiter if dialect else ",") or " "
 
