@@ -81,6 +81,8 @@ def _check_alike(names: str, first: Tensor, second: Tensor) -> None:
 
 def _promote_under_autocast(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     # Under autocast the caller does not choose the types, so a mixture is no mistake.
+    if len(tensors) == 2 and tensors[0].dtype == tensors[1].dtype:
+        return tensors
     types = {each.dtype for each in tensors}
     if (
         len(types) > 1

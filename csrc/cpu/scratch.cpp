@@ -55,16 +55,22 @@ class Pool {
   std::size_t bytes_ = 0;
 };
 
-thread_local Pool pool;
+// A variable with a destructor costs two look-ups in a shared library, and a plain pointer one.
+Pool& pool() {
+  static thread_local Pool* known = nullptr;
+  if (known != nullptr) return *known;
+  static thread_local Pool own;
+  return *(known = &own);
+}
 
 }  // namespace
 
 Block acquire_block(std::size_t bytes) {
-  return pool.acquire(kPooled ? (bytes / kCacheLine + 1) * kCacheLine : bytes);
+  return pool().acquire(kPooled ? (bytes / kCacheLine + 1) * kCacheLine : bytes);
 }
 
 void release_block(Block block) noexcept {
-  if (block.memory != nullptr) pool.release(block);
+  if (block.memory != nullptr) pool().release(block);
 }
 
 }  // namespace fcl::cpu

@@ -12,8 +12,6 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 _under_torch_func = torch._C._are_functorch_transforms_active
-# Skips the private operators' own autograd kernel, which is a call back into Python.
-_below_autograd = torch._C._AutoDispatchBelowAutograd
 
 Tensors = Sequence[Tensor]
 
@@ -89,8 +87,7 @@ def differentiable(
         # Taking ctx here spares the signature inspection that setup_context costs on every call.
         @staticmethod
         def forward(ctx: Any, *arguments: Any) -> Any:
-            with _below_autograd():
-                outputs = forward(arguments[2:], arguments[1], *arguments[0])
+            outputs = forward(arguments[2:], arguments[1], *arguments[0])
             save(ctx, arguments, outputs)
             return outputs[0] if results == 1 else outputs
 
@@ -102,9 +99,7 @@ def differentiable(
             if torch.is_grad_enabled() or _under_torch_func() or forward_ad._current_level >= 0:
                 return None, None, *traceable_backward(ctx, grads)
             saved = ctx.saved_tensors
-            with _below_autograd():
-                found = backward(grads, saved[end:], saved[1:end], saved[0], *ctx.options)
-            return None, None, *found
+            return None, None, *backward(grads, saved[end:], saved[1:end], saved[0], *ctx.options)
 
     class Transformable(Fused):
         generate_vmap_rule = True

@@ -71,9 +71,20 @@ def private_operator(name: str, labels_at: int | None = None) -> Callable[[Kerne
             torch.library.register_fake(operator, shapes, lib=LIBRARY)
             torch.library.register_vmap(operator, _vmap_rule(operator, labels_at), lib=LIBRARY)
             torch.library.register_autograd(operator, _refuse_gradient, lib=LIBRARY)
-        return operators
+        return {key: _below_autograd(operator) for key, operator in operators.items()}
 
     return register
+
+
+def _below_autograd(operator: Any) -> Callable[..., Any]:
+    """Skips the operator's own autograd kernel, which is a call back into Python."""
+    guard = torch._C._AutoDispatchBelowAutograd
+
+    def call(*arguments: Any) -> Any:
+        with guard():
+            return operator(*arguments)
+
+    return call
 
 
 def _refuse_gradient(ctx: Any, *grads: Any) -> NoReturn:

@@ -16,19 +16,22 @@ constexpr double kMostBytesCopied = 16 << 20;
 // do not depend on the threads.
 struct Slices {
   Slices(Index samples, Index least_samples) : samples(samples) {
-    while (count < 64 && samples >= 2 * count * least_samples) count *= 2;
+    while (count < 64 && samples >= 2 * count * least_samples) count = Index{1} << ++halvings;
   }
 
   // Calls body(slice, begin, end).
   template <class Body>
   void for_each(double elements, const Body& body) const {
-    const auto edge = [&](Index s) { return std::min(samples, round_up(samples * s / count, 16)); };
+    const auto edge = [&](Index s) {
+      return std::min(samples, round_up(samples * s >> halvings, 16));
+    };
     parallel_for(count, kPassCost * elements, [&](Index first, Index last) {
       for (Index s = first; s < last; ++s) body(s, edge(s), edge(s + 1));
     });
   }
 
   Index samples, count = 1;
+  int halvings = 0;  // A division would show in the time of a tiny problem.
 };
 
 // Adds each later block of `rows` rows to the first.
@@ -89,17 +92,6 @@ Matrix<T> ScatterFactors<T>::within_row_products() const {
 }
 
 template <class T>
-double ScatterFactors<T>::last_class_share() const {
-  return last_share(z_.samples(), class_size(z_.class_count() - 1));
-}
-
-// What turns the sum of a sample's views into a row of a factor.
-template <class T>
-double ScatterFactors<T>::mean_weight() const {
-  return std::sqrt(2.0 / z_.samples()) / z_.views.count;
-}
-
-template <class T>
 ScatterFactors<T>::ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradient)
     : z_(z),
       normalize_(normalize),
@@ -107,6 +99,11 @@ ScatterFactors<T>::ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradi
       inverse_norms_(z.views.count, z.samples()) {
   const Index n = z.samples(), d = z.width(), all_rows = z.views.count * n, groups = group_count();
   const double elements = static_cast<double>(all_rows) * d;
+  const double views = z.views.count;
+  mean_weight_ = std::sqrt(2.0 / n) / views;
+  contrast_weight_ = static_cast<T>(mean_weight_ * std::sqrt(views));
+  centring_ = static_cast<T>((1 - last_share(views, 1)) / views);
+  last_class_share_ = last_share(n, class_size(z.class_count() - 1));
   const bool in_gradient =
       gradient.rows > 0 && elements * sizeof(T) > kMostBytesCopied && d % kLanes<T> == 0;
   if (!in_gradient) storage_ = Matrix<T>(all_rows, d);
@@ -131,7 +128,7 @@ ScatterFactors<T>::ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradi
   });
 
   const Matrix<T> centres = find_centres(total<double>(sums, groups));
-  const T weight = static_cast<T>(mean_weight());
+  const T weight = static_cast<T>(mean_weight_);
   Slices(n, 32).for_each(elements, [&](Index, Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       T* mean = rows_.row(all_rows - n + i);
@@ -162,8 +159,7 @@ void ScatterFactors<T>::reflect(Index begin, Index end, const T* origin, View<do
   }
   with_view_count(z_.views.count, [&](auto count) {
     const Index views = count;
-    const T weight = static_cast<T>(std::sqrt(2.0 / (views * n)));
-    const T centring = static_cast<T>((1 - last_share(views, 1)) / views);
+    const T weight = contrast_weight_, centring = centring_;
     for (Index i = begin; i < end; ++i) {
       T *first = rows_.row(i), *mean = first + (views - 1) * step;
       double* sum = sums.row(group_of(i));
@@ -191,9 +187,12 @@ Matrix<T> ScatterFactors<T>::find_centres(View<double> sums) {
   const Scratch<double> centre(d);
   std::fill_n(centre.data(), d, 0.0);
   for (Index g = 0; g < groups; ++g) add_scaled(centre.data(), 1.0, sums.row(g), d);
-  const double share = last_class_share();
+  const double share = last_class_share_;
   const auto centre_on = [&](const auto* last) {
-    for (Index j = 0; j < d; ++j) centre[j] = centre[j] / n + share * (last[j] - centre[j] / n);
+    for (Index j = 0; j < d; ++j) {
+      const double mean = centre[j] / n;
+      centre[j] = mean + share * (last[j] - mean);
+    }
   };
   if (!z_.classes) {
     centre_on(rows_.row(rows_.rows - 1));
@@ -206,7 +205,7 @@ Matrix<T> ScatterFactors<T>::find_centres(View<double> sums) {
   }
   centre_on(sums.row(groups - 1));
   for (Index g = 0; g < groups; ++g) {
-    const double weight = mean_weight() * std::sqrt(class_size(g));
+    const double weight = mean_weight_ * std::sqrt(class_size(g));
     T* row = class_rows_.row(g);
     for (Index j = 0; j < d; ++j) row[j] = static_cast<T>(weight * (sums.row(g)[j] - centre[j]));
   }
@@ -233,7 +232,7 @@ Matrix<T> ScatterFactors<T>::find_pulls() const {
     }
   });
   const T* sum = total<T>(sums, 1).data;
-  const double share = last_class_share();
+  const double share = last_class_share_;
   // The last class has no row in B, but there is room for one.
   scaled_copy(between.row(last), static_cast<T>(-share / std::sqrt(class_size(last))), sum, d);
   for (Index g = 0; g < pulls.rows; ++g) {
@@ -249,10 +248,9 @@ void ScatterFactors<T>::reflect_back(Index begin, Index end, Input<T> pulls) con
   const Index n = z_.samples(), d = z_.width(), step = n * gradient_.row_stride;
   with_view_count(z_.views.count, [&](auto count) {
     const Index views = count;
-    const T weight = static_cast<T>(std::sqrt(2.0 / (views * n)));
-    const T centring = static_cast<T>((1 - last_share(views, 1)) / views);
+    const T weight = contrast_weight_, centring = centring_;
     // The last view's share of the contrasts comes to the same weight as that of the mean.
-    const T of_mean = static_cast<T>(mean_weight());
+    const T of_mean = static_cast<T>(mean_weight_);
     for (Index i = begin; i < end; ++i) {
       T *first = gradient_.row(i), *last = first + (views - 1) * step;
       const T* pull = pulls.row(group_of(i));

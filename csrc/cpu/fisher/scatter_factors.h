@@ -43,8 +43,6 @@ class ScatterFactors {
   Index group_count() const { return z_.classes ? z_.classes->count() : 1; }
   Index group_of(Index sample) const { return z_.classes ? z_.classes->of(sample) : 0; }
   double class_size(Index number) const { return z_.classes ? z_.classes->size(number) : 1; }
-  double last_class_share() const;
-  double mean_weight() const;
 
   void reflect(Index begin, Index end, const T* origin, View<double> sums);
   Matrix<T> find_centres(View<double> sums);
@@ -53,6 +51,9 @@ class ScatterFactors {
 
   Embeddings<T> z_;
   bool normalize_;
+  // What turns a sample's sum, and its views' differences, into rows of the factors.
+  double mean_weight_, last_class_share_;
+  T contrast_weight_, centring_;
   // Each holds V blocks of n rows: the contrasts, and then the means.
   View<T> gradient_, rows_;
   Matrix<T> storage_;

@@ -21,6 +21,11 @@ __attribute__((always_inline)) inline void along_row(Index size, const Step& ste
 // lanes are taken together, which for short rows is most of the work.
 template <class T>
 inline Vec<T> row_products(Input<T> x, Input<T> y) {
+  if (x.cols > 16 * kLanes<T>) {
+    Vec<T> products{};
+    for (Index i = 0; i < x.rows; ++i) products[i] = dot(x.row(i), y.row(i), x.cols);
+    return products;
+  }
   Vec<T> sums[kLanes<T>];
   for (Index i = 0; i < kLanes<T>; ++i) {
     Vec<T> sum{};
