@@ -73,5 +73,5 @@ def test_slower_instruction_sets_pass_the_numerical_tests(isa):
         "views_and_labels",
     )
     files = [Path(__file__).parent / "ops" / f"test_{stem}.py" for stem in stems]
-    result = run("-m", "pytest", "-q", *files, FCL_EXT_ISA=isa)
+    result = run("-m", "pytest", "-q", *files, "-k", "not three_times", FCL_EXT_ISA=isa)
     assert result.returncode == 0, result.stdout

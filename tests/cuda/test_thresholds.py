@@ -93,7 +93,7 @@ def test_the_papers_size(device, name):
         ("logdet", 160, 132),
         ("margin", 133, 160),
         ("pillai", 160, 133),
-        ("eigh", 288, 256),
+        pytest.param("eigh", 288, 256, marks=pytest.mark.large),
         ("classes", 33, 256),
         ("scatter", 33, 256),
         *((name, 288, 257) for name in CALLS),

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import pytest
@@ -108,5 +109,5 @@ def test_contrast_reads_what_embed_writes(fcl, train, photos, tmp_path):
     train("--dataset", photos)
     fcl("embed", tmp_path / "run", "--out", tmp_path / "z.csv")
     printed = fcl("contrast", tmp_path / "z.csv", "--label", "label", "--out", tmp_path / "report")
-    assert "dark (10 rows" in printed
-    assert "light (10 rows" in printed
+    for label in ("dark", "light"):
+        assert re.search(rf"^{label}: .*\b10 rows", printed, re.MULTILINE)

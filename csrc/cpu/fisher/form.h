@@ -73,6 +73,8 @@ class RowSpanForm : public Form<T> {
   // In place of reduce(), where K's trace is all that is needed.
   std::optional<double> reduce_to_trace();
   void backward_of_trace(double weight) const;
+  // tr(V^T K V) from K's roots, in which a small eigenvalue is not lost beside the largest.
+  double sum_along(Input<T> vectors) const;
 
   std::optional<Matrix<T>> reduce();
   void backward(Input<T> reduced, Input<T> slope, double weight) const;

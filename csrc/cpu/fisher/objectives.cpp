@@ -178,12 +178,18 @@ std::optional<double> margin_loss(AnyForm<T>& form, Index rank, Criterion criter
     // Where few lie outside, they are solved for and taken from the trace, unless that would
     // cancel.
     if (3 * (size - end) > rank || largest > 4 * edge) {
-      const Eigenpairs<T> inside = eigen.pairs(first, count, wanted);
+      constexpr bool kHasRoots = std::is_same_v<AnyForm<T>, RowSpanForm<T>>;
+      // An eigenvalue's error is that of the largest.
+      const bool refines = kHasRoots && largest > 8 * eigen.value(least);
+      const Eigenpairs<T> inside = eigen.pairs(first, count, wanted || refines);
+      double sum = std::accumulate(inside.values.data(), inside.values.data() + count, 0.0);
+      if constexpr (kHasRoots) {
+        if (refines && largest * count > 8 * sum) sum = form.sum_along(inside.vectors);
+      }
       const Scratch<T> slopes(count);
       std::fill_n(slopes.data(), count, static_cast<T>(weight_of(criterion, count)));
       if (wanted) form.backward(inside, slopes.data());
-      const T* values = inside.values.data();
-      return weight_of(criterion, count) * std::accumulate(values, values + count, 0.0);
+      return weight_of(criterion, count) * sum;
     }
     outside = eigen.pairs(end, size - end, wanted);
   }

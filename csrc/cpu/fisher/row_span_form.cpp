@@ -53,6 +53,12 @@ std::optional<double> RowSpanForm<T>::reduce_to_trace() {
 }
 
 template <class T>
+double RowSpanForm<T>::sum_along(Input<T> vectors) const {
+  const double sum = sum_of_squares(product<T>(root_, vectors));
+  return wide() ? sum + sum_of_squares(product<T>(vectors.transposed(), solved_)) * scale() : sum;
+}
+
+template <class T>
 void RowSpanForm<T>::backward(Input<T>, Input<T> slope, double weight) const {
   backward_of_product(slope, solved_, weight);
 }
