@@ -62,7 +62,7 @@ export OMP_NUM_THREADS=2
 step doctor 60 "$python" -m fcl_ext doctor --device "$device" --json "$logs/doctor.json"
 if ((limited)); then
   checks=(operators kernels memcheck racecheck)
-  step operators 150 "${pytest[@]}" tests/ops tests/test_loss_module.py -k cuda &
+  step operators 150 "${pytest[@]}" tests/ops tests/loss/test_module.py -k cuda &
   step kernels 150 "${pytest[@]}" tests/cuda &
   # Without torch's pool each tensor is its own allocation, whose ends memcheck can see.
   PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
@@ -74,7 +74,7 @@ else
   step emulated 0 "${pytest[@]}" --emulate-cuda "${checked[@]}"
 fi
 
-step benchmark 160 "$python" benchmarks/gpu.py "$@"
+step benchmark 160 "$python" -m benchmarks.loss.gpu "$@"
 report build load doctor "${checks[@]}" benchmark
 status=$?
 echo

@@ -12,14 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import fisher_forms
 import numpy as np
-from contrast_scale import CLUSTERS, problems
-from embeddings import random_views
-from fisher import SHAPES, compiled_rival, steps_for
-from fisher_scale import OPTIONS, TENFOLD
-from timing import RESULTS, machine, markdown_table, shape_name
 
+from benchmarks.contrast.scale import CLUSTERS, problems
+from benchmarks.loss import fisher_forms
+from benchmarks.loss.embeddings import random_views
+from benchmarks.loss.fisher import SHAPES, compiled_rival, steps_for
+from benchmarks.loss.fisher_scale import OPTIONS, TENFOLD
+from benchmarks.timing import RESULTS, machine, markdown_table, shape_name
 from fcl_ext import CCPCA
 from fcl_ext.contrast._memory import fit_bytes
 
@@ -83,7 +83,7 @@ def main() -> None:
     if any(os.environ.get(name) != value for name, value in UNPOOLED.items()):
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **UNPOOLED})
     (RESULTS / "memory.md").write_text(
-        f"# Peak memory\n\n`python benchmarks/memory.py DATA_ROOT`; {machine()}.\n"
+        f"# Peak memory\n\n`python -m benchmarks.memory DATA_ROOT`; {machine()}.\n"
         "Megabytes beyond the inputs, with workspaces and results.\n\n"
         "## The Fisher loss\n\nForward and backward in float32: two views with `margin=1`, "
         "and many views and labels with the defaults.\n\n"

@@ -2,9 +2,9 @@
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from timing import RESULTS
 
-from fcl_ext._arguments import OBJECTIVE
+from benchmarks.timing import RESULTS
+from fcl_ext.ops.arguments import OBJECTIVE
 
 RIVALS = {"against eager": "#7db7e8", "against compiled": "#f2bf6e"}
 BAR = 0.38

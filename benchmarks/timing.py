@@ -1,5 +1,6 @@
 """What the benchmarks share: the clock, the machine's name, and the forms of figures."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import fcl_ext
 from fcl_ext.doctor.clock import time_in_turn as time_in_turn
 from fcl_ext.doctor.machine import processor_name
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS = Path(__file__).resolve().parent / "results"
 
 
 def machine() -> str:
@@ -17,6 +18,13 @@ def machine() -> str:
     return (
         f"{processor_name()}, {torch.get_num_threads()} threads, "
         f"{fcl_ext.build_info()['isa']}, torch {torch.__version__}"
+    )
+
+
+def script() -> str:
+    """The running benchmark, as ``python -m`` takes it."""
+    return ".".join(
+        Path(sys.argv[0]).resolve().relative_to(RESULTS.parents[1]).with_suffix("").parts
     )
 
 

@@ -1,4 +1,4 @@
-// The objectives, numbered as in fcl_ext/_arguments.py. The build makes a switch that leaves one
+// The objectives, numbered as in fcl_ext/ops/arguments.py. The build makes a switch that leaves one
 // out an error.
 #pragma once
 

@@ -1,4 +1,7 @@
-"""Sums of squares within and between the samples of several views, which batches and ranks add."""
+"""Sums of squares within and between the samples of several views, which batches and ranks add.
+
+A pickled ``FisherMonitor`` names this module, so it cannot move.
+"""
 
 from dataclasses import dataclass
 
@@ -6,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 
 # A null spectrum is averaged over draws that hold about this many eigenvalues together.
 _DRAWN_VALUES = 128

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from fcl_ext._files import write_files
+from fcl_ext._common.files import write_files
 
 if TYPE_CHECKING:
     from fcl_ext.diagnosis.sample import Sample
@@ -37,7 +37,7 @@ class Diagnosis:
         return path
 
     def _save_folder(self, path: Path) -> Path:
-        from fcl_ext.report.output import json_text
+        from fcl_ext._common.output import json_text
 
         write_files(path, {"summary.json": json_text(self.summary), "report.html": self.html})
         return path / "report.html"
@@ -104,8 +104,8 @@ def diagnose(
 
 def diagnose_sample(sample: "Sample") -> Diagnosis:
     from fcl_ext.diagnosis.examination import examine
-    from fcl_ext.report.diagnose.page import render_page
-    from fcl_ext.report.diagnose.summary import summarise
+    from fcl_ext.diagnosis.report.page import render_page
+    from fcl_ext.diagnosis.report.summary import summarise
 
     found = examine(sample)
     summary = summarise(found)

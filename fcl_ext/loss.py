@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fcl_ext import _arguments as arguments
-from fcl_ext._gather import MOST_SUMMED_COLUMNS, gather_batch
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
+from fcl_ext.ops import arguments
+from fcl_ext.ops.gather import MOST_SUMMED_COLUMNS, gather_batch
 
 
 class FisherLoss(nn.Module):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fcl_ext import _arguments as arguments
 from fcl_ext._class_moments import ClassMoments
-from fcl_ext._qr import qr_of_rows
-from fcl_ext._ranks import Ranks
-from fcl_ext._steps import binary_scales, row_lengths
+from fcl_ext._common.qr import qr_of_rows
+from fcl_ext._common.ranks import Ranks
+from fcl_ext.ops import arguments
+from fcl_ext.ops.steps import binary_scales, row_lengths
 from fcl_ext.ops.torch_backend.linalg import widest_type
 
 # LiDAR's ridge on the within-class covariance.

@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 import fcl_ext
 
+pytest_plugins = ["browser"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -3,7 +3,8 @@
 import torch
 from views import OBJECTIVES, value_and_gradient
 
-from fcl_ext import FisherLoss, reference
+from fcl_ext import FisherLoss
+from fcl_ext.ops import reference
 
 
 def _pencil(z1, z2):

@@ -47,7 +47,7 @@ def test_an_unknown_back_end_is_an_error():
 
 def test_compiled_code_is_not_reused_across_back_ends_or_versions(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "fcl_ext")
-    with (tmp_path / "fcl_ext" / "_arguments.py").open("a") as source:
+    with (tmp_path / "fcl_ext" / "ops" / "arguments.py").open("a") as source:
         source.write("# Another version.\n")
     show = "import torch, fcl_ext; print(torch.compiler.config.cache_key_tag)"
     cases = [(PACKAGE.parent, ""), (PACKAGE.parent, "torch"), (tmp_path, "")]

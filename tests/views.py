@@ -2,7 +2,7 @@
 
 import torch
 
-from fcl_ext._arguments import OBJECTIVES  # noqa: F401
+from fcl_ext.ops.arguments import OBJECTIVES  # noqa: F401
 
 
 def random_views(*shape, dtype=torch.float64, device="cpu", seed=0):

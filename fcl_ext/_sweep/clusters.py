@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fcl_ext._ranks import ALONE, Ranks
+from fcl_ext._common.ranks import ALONE, Ranks
 from fcl_ext._sweep import products
 from fcl_ext._sweep.columns import SCALINGS, Columns
 from fcl_ext._sweep.covariances import contrast_clusters, spans_rows

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._sweep import products
 from fcl_ext._sweep.rows import Table
 

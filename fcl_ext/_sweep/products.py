@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
-from fcl_ext._precision import full_precision
-from fcl_ext._qr import qr_of_rows
+from fcl_ext._common.precision import full_precision
+from fcl_ext._common.qr import qr_of_rows
 
 CPU = torch.device("cpu")
 # A native call cannot be interrupted, so none is given many more multiply-adds than this.

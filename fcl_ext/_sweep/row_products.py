@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._sweep.columns import Columns
 from fcl_ext._sweep.iterative.contrasts import Space
 from fcl_ext._sweep.moments import Moments, check_finite, leave_each_out, merge

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fcl_ext._ranks import ALONE, Ranks
+from fcl_ext._common.ranks import ALONE, Ranks
 
 # Bounds the copies made of a memory map, and the wait after Ctrl-C.
 CHUNK_BYTES = 32 << 20

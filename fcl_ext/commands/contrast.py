@@ -88,7 +88,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_combination(args)
-    from fcl_ext.report.contrast import job, verdicts
+    from fcl_ext.contrast._report import job, verdicts
 
     # Collecting the objects of torch and scikit-learn would only delay the exit by a second.
     atexit.register(gc.freeze)

@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> None:
             "the folder's path as --dataset."
         )
 
+    from fcl_ext._common.output import check_folder
     from fcl_ext.diagnosis.encoders import of_checkpoint
     from fcl_ext.diagnosis.sample import Sample, checked_size
-    from fcl_ext.report.output import check_folder
     from fcl_ext.training.data import load
     from fcl_ext.training.scoring import data_for
     from fcl_ext.training.world import choose_device

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from fcl_ext._files import write_files
+from fcl_ext._common.files import write_files
+from fcl_ext._common.output import check_folder
 from fcl_ext.commands._settings import add_device
 from fcl_ext.commands._terminal import say
-from fcl_ext.report.output import check_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

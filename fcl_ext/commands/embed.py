@@ -4,9 +4,9 @@ import argparse
 import shlex
 from pathlib import Path
 
+from fcl_ext._common.output import check_folder
 from fcl_ext.commands._settings import add_checkpoint, chosen_encoder
 from fcl_ext.commands._terminal import say_notes
-from fcl_ext.report.output import check_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

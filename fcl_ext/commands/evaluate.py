@@ -4,10 +4,10 @@ import argparse
 import io
 from pathlib import Path
 
-from fcl_ext._files import write_files
+from fcl_ext._common.files import write_files
+from fcl_ext._common.output import check_folder
 from fcl_ext.commands._settings import add_checkpoint, chosen_encoder
 from fcl_ext.commands._terminal import say_notes
-from fcl_ext.report.output import check_folder
 
 _OUTPUTS = ("evaluation.json", "spectrum.png", "saliency.png")
 

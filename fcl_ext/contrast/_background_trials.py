@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from fcl_ext._ranks import ALONE
+from fcl_ext._common.ranks import ALONE
 from fcl_ext._sweep.covariances import Contrast, contrast_groups
 from fcl_ext.contrast import _held_out_choice
 from fcl_ext.contrast._cpca import CPCA

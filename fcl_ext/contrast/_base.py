@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._matrices import is_anndata
-from fcl_ext._ranks import Ranks
 from fcl_ext._sweep.pencil import Pencil
 from fcl_ext._sweep.row_pencil import AnyPencil, RowPencil
 from fcl_ext.contrast._inputs import Source

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._sweep.clusters import ClusterSweep, check_gamma, sweep_clusters, toward_clusters
 from fcl_ext._sweep.columns import check_scaling
 from fcl_ext._sweep.few_features import with_few_features

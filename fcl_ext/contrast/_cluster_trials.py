@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fcl_ext._ranks import ALONE
+from fcl_ext._common.ranks import ALONE
 from fcl_ext._sweep.clusters import sweep_clusters, toward_clusters
 from fcl_ext._sweep.columns import Columns
 from fcl_ext._sweep.covariances import contrast_clusters

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._sweep.columns import check_scaling
 from fcl_ext._sweep.covariances import Contrast, contrast_groups
 from fcl_ext._sweep.few_features import with_few_features

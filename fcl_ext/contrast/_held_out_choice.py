@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._sweep.columns import Columns
 from fcl_ext._sweep.covariances import Contrast, contrast_groups
 from fcl_ext._sweep.row_pencil import AnyPencil

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from torch import Tensor
 
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._matrices import as_csr, in_reach, is_anndata, is_sparse
-from fcl_ext._ranks import Ranks
 from fcl_ext._sweep.dense import DenseRows
 from fcl_ext._sweep.moments import Moments, check_finite, merge
 from fcl_ext._sweep.products import device_product

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
+from fcl_ext._common.ranks import Ranks
 from fcl_ext._matrices import is_anndata
-from fcl_ext._ranks import Ranks
 from fcl_ext._sweep.rows import chunk_ranges
 
 # A column of text keeps the noise label as it was written.

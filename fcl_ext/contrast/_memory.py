@@ -34,7 +34,7 @@ def require_room(table: Table, scaling: str, alphas: int = 1) -> None:
         return
     with table.ranks.failing_together(), suppress(ModuleNotFoundError):
         # It needs psutil, without which the estimators still work.
-        from fcl_ext._memory import require_memory
+        from fcl_ext._common.memory import require_memory
 
         job = f"{each} of {table.features:,} features for each of {table.groups:,} groups"
         require_memory(needed, job, "use fewer features, or label some clusters -1")

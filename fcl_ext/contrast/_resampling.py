@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 from fcl_ext.contrast._inputs import MOST_FORMED_FEATURES, Source
 
 # Below this many rows or columns, a fit's time is not in its linear algebra.

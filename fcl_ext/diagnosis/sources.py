@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
-from fcl_ext._memory import require_memory
+from fcl_ext._common.memory import require_memory
 from fcl_ext.training.data.images import LARGEST_OWN_SIDE, square
 from fcl_ext.training.data.split import UNLABELLED, Dataset, Split, random_rows
 

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext import reference
-from fcl_ext._arguments import NULL_SHARE, OBJECTIVES, REG, needs_eigenvalues
 from fcl_ext.doctor.problems import Problem
 from fcl_ext.loss import FisherLoss
+from fcl_ext.ops import reference
+from fcl_ext.ops.arguments import NULL_SHARE, OBJECTIVES, REG, needs_eigenvalues
 
 # Tall and batched, square, and wide. Odd sizes leave a remainder in every tile.
 _PAIRS = [Problem((3, 97, 23)), Problem((128, 128)), Problem((37, 301))]

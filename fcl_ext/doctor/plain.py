@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, linalg
 from torch.nn import functional
 
-from fcl_ext._arguments import NULL_SHARE
+from fcl_ext.ops.arguments import NULL_SHARE
 
 
 def logdet_loss(z: Tensor, labels: Tensor, classes: int, reg: float = 0.01) -> Tensor:

@@ -8,12 +8,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fcl_ext._arguments import MARGIN, REG
 from fcl_ext.doctor import plain
 from fcl_ext.doctor.clock import time_in_turn
 from fcl_ext.doctor.problems import Problem
 from fcl_ext.loss import FisherLoss
 from fcl_ext.ops import backend
+from fcl_ext.ops.arguments import MARGIN, REG
 
 _EVERYWHERE = [
     ("logdet", Problem((128, 32))),

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext._arguments import check_reg, checked_pencil, compute_type
-from fcl_ext._eigenbasis import Eigenbasis
-from fcl_ext._precision import without_autocast
+from fcl_ext._common.precision import without_autocast
+from fcl_ext.ops.arguments import check_reg, checked_pencil, compute_type
 from fcl_ext.ops.autograd import Operation, Tensors
 from fcl_ext.ops.backend import choose
+from fcl_ext.ops.eigenbasis import Eigenbasis
 from fcl_ext.ops.registration import composite_operator, private_operator
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext import _arguments as arguments
-from fcl_ext import reference
-from fcl_ext._arguments import MARGIN, NORMALIZE, OBJECTIVE, OBJECTIVES, REG, compute_type
-from fcl_ext._gather import gather_batch
+from fcl_ext.ops import arguments, reference
+from fcl_ext.ops.arguments import MARGIN, NORMALIZE, OBJECTIVE, OBJECTIVES, REG, compute_type
 from fcl_ext.ops.autograd import Operation, Tensors
 from fcl_ext.ops.backend import choose
+from fcl_ext.ops.gather import gather_batch
 from fcl_ext.ops.modes import may_need_gradient, may_overwrite, needs_gradient
 from fcl_ext.ops.registration import Variant, composite_operator, gradient_like, private_operator
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
-from fcl_ext._precision import without_rounding
+from fcl_ext._common.precision import without_rounding
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext import reference
-from fcl_ext._arguments import check_labelled, checked_views, compute_type
+from fcl_ext.ops import reference
+from fcl_ext.ops.arguments import check_labelled, checked_views, compute_type
 from fcl_ext.ops.autograd import Operation, Tensors
 from fcl_ext.ops.backend import choose
 from fcl_ext.ops.modes import are_batched

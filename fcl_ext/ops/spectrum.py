@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fcl_ext import _arguments as arguments
-from fcl_ext import reference
-from fcl_ext._arguments import NORMALIZE, REG, compute_type
+from fcl_ext.ops import arguments, reference
+from fcl_ext.ops.arguments import NORMALIZE, REG, compute_type
 from fcl_ext.ops.autograd import Operation, Tensors
 from fcl_ext.ops.backend import choose
 from fcl_ext.ops.modes import are_batched, may_need_gradient

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from fcl_ext._precision import full_precision
+from fcl_ext._common.precision import full_precision
 from fcl_ext.shortcuts._filter import Filter, check_batch
 
 # Red, green and blue correlate by 0.6 or more in photographs, and unrelated channels by about 0.

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from fcl_ext._precision import full_precision
+from fcl_ext._common.precision import full_precision
 
 MOST_WAVES = 4
 # An analysis needs several pairs of views for each statistic, or chance passes for invariance.

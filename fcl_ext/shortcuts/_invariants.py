@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from fcl_ext._precision import full_precision
+from fcl_ext._common.precision import full_precision
 from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 from fcl_ext.shortcuts._frequencies import (

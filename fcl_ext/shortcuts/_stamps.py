@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from fcl_ext._precision import full_precision
+from fcl_ext._common.precision import full_precision
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 from fcl_ext.shortcuts._frequencies import cosines, low_frequencies
 

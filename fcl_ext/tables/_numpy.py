@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fcl_ext._memory import require_memory
+from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._names import NameIndex, distinct_names
 from fcl_ext.tables._sheet import ADVICE, Column, Sheet
 from fcl_ext.tables._wording import listing

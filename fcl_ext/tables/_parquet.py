@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fcl_ext._memory import require_memory
+from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._names import NameIndex, distinct_names
 from fcl_ext.tables._sheet import ADVICE, Column, Sheet
 

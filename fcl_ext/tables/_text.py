@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from bs4.dammit import UnicodeDammit
 from pyarrow import csv
 
-from fcl_ext._memory import require_memory
+from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._numbers import looks_numeric, mostly_numbers
 from fcl_ext.tables._sheet import ADVICE, Grid
 

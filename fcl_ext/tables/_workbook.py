@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fcl_ext._memory import require_memory
+from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._sheet import ADVICE, Grid
 from fcl_ext.tables._wording import listing
 

@@ -10,7 +10,7 @@ from zipfile import BadZipFile, ZipFile
 import torch
 from torch import nn
 
-from fcl_ext._files import write_files
+from fcl_ext._common.files import write_files
 from fcl_ext._pretrained import Pretrained, fetch
 from fcl_ext.training.config import Config
 from fcl_ext.training.encoders import build_encoder

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from fcl_ext import _arguments as arguments
+from fcl_ext.ops import arguments
 
 DATA_ROOT = Path.home() / ".cache" / "fcl-ext"
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fcl_ext._arguments import NULL_SHARE
 from fcl_ext.monitor import scores_of
+from fcl_ext.ops.arguments import NULL_SHARE
 from fcl_ext.training import probes
 from fcl_ext.training.augment import Augment
 from fcl_ext.training.config import Config

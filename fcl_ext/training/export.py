@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from fcl_ext._csv import csv_lines
-from fcl_ext._files import write_files
+from fcl_ext._common.csv import csv_lines
+from fcl_ext._common.files import write_files
 from fcl_ext.training.data import Dataset
 from fcl_ext.training.data.split import UNLABELLED
 from fcl_ext.training.evaluation import embed

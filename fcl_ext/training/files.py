@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fcl_ext._files import write_files
+from fcl_ext._common.files import write_files
 
 FORMAT_VERSION = 1
 

@@ -11,8 +11,8 @@ from lightly.models.modules import heads
 from lightly.models.utils import update_momentum
 from torch import Tensor, nn
 
-from fcl_ext._gather import gather_batch
 from fcl_ext.loss import FisherLoss
+from fcl_ext.ops.gather import gather_batch
 from fcl_ext.training.config import Config
 
 _LEAST_HIDDEN = 128

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 
 _T = TypeVar("_T")
 

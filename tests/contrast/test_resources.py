@@ -9,7 +9,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fcl_ext import CCPCA, CPCA, _memory
+from fcl_ext import CCPCA, CPCA
+from fcl_ext._common import memory as _memory
 from fcl_ext.contrast._memory import fit_bytes
 
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fcl_ext import CCPCA, CPCA
-from fcl_ext._ranks import Ranks
+from fcl_ext._common.ranks import Ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore:The trace ratio")
 

@@ -5,7 +5,8 @@ import torch
 from operator_calls import TWO_VIEWS, run
 from views import assert_identical, assert_near, low_rank_views, random_views, value_and_gradient
 
-from fcl_ext import FisherLoss, reference
+from fcl_ext import FisherLoss
+from fcl_ext.ops import reference
 
 ORDER = 45
 

@@ -13,6 +13,7 @@ import re
 import runpy
 import shlex
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
@@ -121,6 +122,8 @@ def test_commands_name_real_flags_and_files(page):
                 assert not re.match(r"(benchmarks|examples|tests|\.ci)/", word) or any(
                     ROOT.glob(word)
                 ), word
+            for module in re.findall(r"-m (benchmarks\S*)", command):
+                assert find_spec(module), module
             for program in {"fcl", "fcl_ext"} & set(words):
                 cli._parser().parse_args(words[words.index(program) + 1 :])
 

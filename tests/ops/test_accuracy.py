@@ -4,7 +4,6 @@ from functools import cache
 
 import pytest
 import torch
-from embeddings import trained_views
 from views import (
     OBJECTIVES,
     assert_near,
@@ -14,6 +13,7 @@ from views import (
     value_and_gradient,
 )
 
+from benchmarks.loss.embeddings import trained_views
 from fcl_ext import reference
 
 fisher_loss = torch.ops.fcl.fisher_loss

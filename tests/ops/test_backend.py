@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from views import OBJECTIVES, assert_identical, random_views
 
 from fcl_ext import FisherLoss
-from fcl_ext._precision import full_precision
+from fcl_ext._common.precision import full_precision
 from fcl_ext.ops import backend, library
 
 T4 = library.Reach(any=256, float32=104, float64=72, labels=8192)

@@ -12,7 +12,8 @@ from views import (
     value_and_gradient,
 )
 
-from fcl_ext import FisherLoss, reference
+from fcl_ext import FisherLoss
+from fcl_ext.ops import reference
 
 pytestmark = [pytest.mark.large, pytest.mark.usefixtures("native_cpu")]
 

@@ -1,9 +1,10 @@
-"""A short run of benchmarks/leaks.py."""
+"""A short run of benchmarks/loss/leaks.py."""
 
 import ctypes
 
-import leaks
 import pytest
+
+from benchmarks.loss import leaks
 
 pytestmark = [
     pytest.mark.large,

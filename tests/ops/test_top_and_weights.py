@@ -4,7 +4,8 @@ import pytest
 import torch
 from views import OBJECTIVES, assert_near, grouped, relative_error, value_and_gradient
 
-from fcl_ext import FisherLoss, reference
+from fcl_ext import FisherLoss
+from fcl_ext.ops import reference
 
 every_objective = pytest.mark.parametrize("objective", OBJECTIVES)
 # Views, classes and shape: tall, with few classes, and wide.

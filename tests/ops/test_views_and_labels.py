@@ -13,7 +13,8 @@ from views import (
     value_and_gradient,
 )
 
-from fcl_ext import FisherLoss, reference
+from fcl_ext import FisherLoss
+from fcl_ext.ops import reference
 
 ULPS = 4 * torch.finfo(torch.float32).eps
 

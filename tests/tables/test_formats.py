@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from workbooks import workbook
 
-from fcl_ext import _memory
+from fcl_ext._common import memory as _memory
 from fcl_ext.tables import read_table
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).round(6)

@@ -2,10 +2,10 @@ import importlib
 import sys
 
 import pytest
-from experiments import cells
-from experiments.cells import Cells, parser
-from experiments.tuning import Tuner
 
+from benchmarks.training import cells
+from benchmarks.training.cells import Cells, parser
+from benchmarks.training.tuning import Tuner
 from fcl_ext.training.config import resolve
 
 
@@ -72,9 +72,10 @@ def test_the_full_protocol_is_asked_for_and_written_up(
 
     monkeypatch.setattr(cells, "resolve", answer)
     monkeypatch.setattr(Cells, "transfer", lambda self, settings, _: self(settings))
-    monkeypatch.setattr(sys, "argv", [f"{script}.py", "--full", *flags])
-    importlib.import_module(script).main()
+    module = importlib.import_module(f"benchmarks.training.{script}")
+    monkeypatch.setattr(sys, "argv", [module.__file__, "--full", *flags])
+    module.main()
     assert any(expected.items() <= config.items() for config in asked)
     (page,) = (tmp_path / "out").glob("*_full.md")
-    assert f"{script}.py --full" in page.read_text(encoding="utf-8")
+    assert f"-m {module.__name__} --full" in page.read_text(encoding="utf-8")
     assert script == "widths" or list((tmp_path / "out").glob("*.png"))

@@ -164,7 +164,7 @@ def test_a_step_that_does_not_fit_says_what_to_lower(fcl, photos, tmp_path, monk
     flags = ("train", "--out", tmp_path, "--dataset", photos, "--device", "cpu")
     with monkeypatch.context() as patch:
         # The images take 1 MiB, and a step on them 20.
-        patch.setattr("fcl_ext._memory.available_bytes", lambda: 2**23)
+        patch.setattr("fcl_ext._common.memory.available_bytes", lambda: 2**23)
         message = fcl(*flags, "--image-size", 128, fails=True)
     assert "lower --batch-size or --image-size" in message
     assert not (tmp_path / "checkpoint.pt").exists()

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fcl_ext._ranks import ALONE, Ranks
+from fcl_ext._common.ranks import ALONE, Ranks
 
 Result = TypeVar("Result")
 Steps = Generator[np.ndarray, np.ndarray, Result]

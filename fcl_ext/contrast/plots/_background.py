@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._figures import ACCENT, INK, MUTED, Figure, category_colour, shorten, styled
-from fcl_ext._ranks import ALONE
+from fcl_ext._common.figures import ACCENT, INK, MUTED, Figure, category_colour, shorten, styled
+from fcl_ext._common.ranks import ALONE
 from fcl_ext._sweep.covariances import contrast_groups
 from fcl_ext.contrast._inputs import Source, checked_alphas, stacked
 from fcl_ext.contrast._labels import labels_for

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fcl_ext._figures import Figure, styled
+from fcl_ext._common.figures import Figure, styled
 from fcl_ext.contrast._inputs import check_image_shape
 from fcl_ext.contrast._validation import Validation
 from fcl_ext.contrast.plots import _heatmap, _rows

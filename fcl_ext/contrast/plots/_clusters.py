@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._figures import ACCENT, MUTED, Figure, shorten, styled
+from fcl_ext._common.figures import ACCENT, MUTED, Figure, shorten, styled
 from fcl_ext.contrast._labels import labels_for
 from fcl_ext.contrast._resampling import Fold
 from fcl_ext.contrast._validation import Validation

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 from sklearn.cluster import KMeans
 
-from fcl_ext._figures import DIVERGING, INK, Figure, shorten
+from fcl_ext._common.figures import DIVERGING, INK, Figure, shorten
 
 MAX_ROWS = 40
 UNPROVEN = " (unproven)"

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
 from scipy.ndimage import gaussian_filter1d
 
-from fcl_ext._figures import (
+from fcl_ext._common.figures import (
     ACCENT,
     INK,
     MUTED,

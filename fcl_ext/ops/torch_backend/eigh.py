@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fcl_ext._arguments import compute_type
+from fcl_ext.ops.arguments import compute_type
 from fcl_ext.ops.registration import torch_operator
 from fcl_ext.ops.torch_backend.failures import raise_on_cpu
 from fcl_ext.ops.torch_backend.linalg import (

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fcl_ext._arguments import compute_type
+from fcl_ext.ops.arguments import compute_type
 from fcl_ext.ops.registration import torch_operator
 from fcl_ext.ops.torch_backend.failures import check_weights, labels_in_range, raise_on_cpu
 from fcl_ext.ops.torch_backend.forms import FeatureForm, Pair, RowSpanForm, cheaper_form

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fcl_ext._arguments import OBJECTIVES, needs_eigenvalues
-from fcl_ext._steps import selected
+from fcl_ext.ops.arguments import OBJECTIVES, needs_eigenvalues
+from fcl_ext.ops.steps import selected
 from fcl_ext.ops.torch_backend.forms import Form, Pair, PencilForm
 from fcl_ext.ops.torch_backend.linalg import diagonal, gram, identity_like
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext._ranks import Ranks
-from fcl_ext._steps import binary_scales, row_lengths
+from fcl_ext._common.ranks import Ranks
+from fcl_ext.ops.steps import binary_scales, row_lengths
 from fcl_ext.ops.torch_backend.linalg import diagonal, gram, widest_type
 
 

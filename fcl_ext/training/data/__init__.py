@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch.nn.functional import interpolate
 
-from fcl_ext._memory import available_bytes
+from fcl_ext._common.memory import available_bytes
 from fcl_ext.training.config import Config
 from fcl_ext.training.data import public, synthetic
 from fcl_ext.training.data.folder import list_folder

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
 
-from fcl_ext._memory import require_memory
+from fcl_ext._common.memory import require_memory
 
 LARGEST_OWN_SIDE = 64
 # Neither black nor white, so that drawings of either colour stay visible.

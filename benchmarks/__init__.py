@@ -1,0 +1,1 @@
+"""Each module answers one question, and writes its table to ``results``."""

@@ -1,0 +1,1 @@
+"""The speed and the verdicts of contrastive PCA."""

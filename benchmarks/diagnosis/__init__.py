@@ -1,0 +1,1 @@
+"""What the diagnosis finds, and how long it takes."""

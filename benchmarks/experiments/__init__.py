@@ -1,1 +1,0 @@
-"""What the training experiments share: kept cells, tuning, and the writing of results."""

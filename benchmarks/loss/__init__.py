@@ -1,0 +1,1 @@
+"""The speed of the Fisher operators and of the recipes."""

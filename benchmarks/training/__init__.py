@@ -1,0 +1,1 @@
+"""What the harness learns, with each loss and remedy."""

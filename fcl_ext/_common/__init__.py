@@ -1,0 +1,1 @@
+"""What the products share, and what knows none of them. Nothing here is public."""

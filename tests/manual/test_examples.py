@@ -1,0 +1,67 @@
+"""Every example runs as its reader would run it."""
+
+import gzip
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+PREPARE = "prepare.py"  # the one that takes arguments
+
+
+def the_loss_falls(printed):
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
+    return losses[-1] < losses[0] < 0
+
+
+def the_remedy_wins(printed):
+    plain, robust = map(float, re.search(r"plain (\S+), robust (\S+)", printed).groups())
+    return "erased 8 directions" in printed and plain < 0.5 and robust > 0.9
+
+
+SHOWS = {
+    "diagnose_photos.py": lambda printed: re.search(
+        "(?s)colour histogram.*Ready to train", printed
+    ),
+    "explain_spreadsheet.py": lambda printed: "A: proline +" in printed,
+    "lightly_script.py": the_loss_falls,
+    "own_loop.py": the_remedy_wins,
+}
+
+
+def run(folder, name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {PREPARE}))
+def test_example(name, tmp_path):
+    printed = run(tmp_path, name)
+    assert SHOWS[name](printed), printed
+
+
+def test_preparing_the_papers_downloads(tmp_path):
+    for part, value in (("train", 3), ("t10k", 7)):
+        images = struct.pack(">4I", 0x803, 1, 2, 2) + bytes([value] * 4)
+        (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(images))
+        (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2IB", 0x801, 1, value))
+    (tmp_path / "A-men-2013.csv").write_text("ACE.1\n4\n")
+    (tmp_path / "B-women-2013.csv").write_text("ACE1\n5\n")
+    (tmp_path / "Data_Cortex_Nuclear.csv").write_text("p,class\n1,t-SC-s\n2,c-CS-s\n3,c-CS-m\n")
+    for data in ("mnist", "tennis", "mice"):
+        run(tmp_path, PREPARE, data, ".", "out")
+    with np.load(tmp_path / "out" / "mnist.npz") as mnist:
+        assert mnist["images"].tolist() == [[[3, 3]] * 2, [[7, 7]] * 2]
+        assert mnist["digit"].tolist() == [3, 7]
+    assert {path.stem: path.read_text().split() for path in tmp_path.glob("out/*.csv")} == {
+        "tennis": ["ACE.1", "4", "5"],
+        "mice-target": ["p,class", "1,t-SC-s"],
+        "mice-background": ["p,class", "2,c-CS-s"],
+    }
