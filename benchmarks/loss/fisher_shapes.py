@@ -78,7 +78,8 @@ def main() -> None:
     operators = ["spectrum", "scatter", "class_scatter", "generalized_eigh"]
     header = ["shape", "logdet, ms", "over floor", *OBJECTIVES, *operators]
     (RESULTS / "fisher_shapes.md").write_text(
-        f"# Every operator on many shapes\n\n`python -m benchmarks.loss.fisher_shapes`; {machine()}.\n"
+        f"# Every operator on many shapes\n\n"
+        f"`python -m benchmarks.loss.fisher_shapes`; {machine()}.\n"
         "Speed-ups over eager PyTorch, forward and backward in float32. The rival of the scatter "
         f"matrices is `fcl_ext.reference`.\n{describe_ceilings()}\n\n"
         + markdown_table(header, map(row, SHAPES))

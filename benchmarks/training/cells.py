@@ -44,20 +44,23 @@ def cifar_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def _deciding(config: Config) -> Settings:
-    """The settings without those that cannot matter, so that tables share their equal cells."""
+    """The chosen settings that can matter, so that tables share their equal cells."""
     settings = asdict(config)
     if config.epochs == config.steps == 0 and config.encoder != "linear":
         return {name: settings[name] for name in _UNTRAINED}
-    unused = ["epochs"] if config.steps else []
-    # Cells that were kept before there were such settings keep their names.
-    unused += [name for name in ("views", "weights") if settings[name] == getattr(Config, name)]
+    unused = ["epochs"] * bool(config.steps) + ["robust"] * (not config.robust)
     if config.method != "fcl":
         unused += ["objective", "reg", "margin", "normalize", "average"]
     elif config.objective != "margin":
         unused += ["margin"]
     if config.method not in ("simclr", "moco", "directclr"):
         unused += ["temperature"]
-    return {name: value for name, value in settings.items() if name not in unused}
+    usual = asdict(Config())
+    return {
+        name: value
+        for name, value in settings.items()
+        if name not in unused and value != usual[name]
+    }
 
 
 class Cells:

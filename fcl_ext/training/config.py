@@ -19,6 +19,7 @@ METHODS = (
     "vicreg",
     "barlow-twins",
     "w-mse",
+    "lejepa",
 )
 UNTRAINED = ("small", "resnet18", "resnet50", "linear")
 
@@ -96,6 +97,9 @@ class Config:
     normalize: bool = _setting(arguments.NORMALIZE, "whether fcl scales rows to unit length")
     average: bool = _setting(True, "whether fcl divides by the number of eigenvalues")
     temperature: float = _setting(0.2, "for simclr, moco and directclr", least=1e-6)
+    spread: float = _setting(
+        1.0, "a factor on vicreg's covariance term and on lejepa's SIGReg term", above=0
+    )
 
     epochs: int = _setting(10, "passes over the training images", least=0)
     steps: int = _setting(0, "train for this many steps in place of --epochs", least=0)

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from lightly import loss as losses
+from lightly.loss.lejepa_loss import SIGReg, lejepa_invariance_loss
 from lightly.loss.wmse_loss import WMSELoss
 from lightly.models.modules import heads
 from lightly.models.utils import update_momentum
@@ -18,6 +19,7 @@ from fcl_ext.training.config import Config
 _LEAST_HIDDEN = 128
 _TEACHER_MOMENTUM = 0.99
 _QUEUE_LENGTH = 4096
+_SIGREG_SHARE = 0.05
 
 
 class Method(nn.Module):
@@ -54,6 +56,19 @@ class Method(nn.Module):
             update_momentum(self.student(), self.teacher, _TEACHER_MOMENTUM)
 
 
+class LeJepaLoss(nn.Module):
+    """LeJEPA's loss of equal views. lightly's own module insists on small crops beside them."""
+
+    def __init__(self, spread: float = 1.0, gather: bool = False) -> None:
+        super().__init__()
+        self.weight, self.sigreg = spread * _SIGREG_SHARE, SIGReg(gather_distributed=gather)
+
+    def forward(self, *views: Tensor) -> Tensor:
+        z = torch.stack(views)
+        invariance = lejepa_invariance_loss(all_proj=z, global_proj=z)
+        return self.weight * self.sigreg(z) + (1 - _SIGREG_SHARE) * invariance
+
+
 def build_method(
     config: Config, encoder: nn.Module, features: int, rows: int, gather: bool
 ) -> Method:
@@ -65,6 +80,7 @@ def build_method(
         raise ValueError(f"w-mse needs twice --width ({width}) images a process, but got {rows}")
     fisher = (config.reg, config.margin, config.objective, config.normalize, config.average)
     tau, joined = config.temperature, {"gather_distributed": gather}
+    decorrelated = joined | {"nu_param": config.spread}
     whitened = partial(WMSELoss, width, eps=1e-6, track_running_stats=False, w_size=rows)
     # Each method's projector and loss. BYOL's head is the Fisher paper's: two dense layers.
     table: dict[str, tuple[Callable[..., nn.Module], Callable[[], nn.Module]]] = {
@@ -74,9 +90,10 @@ def build_method(
         "byol": (heads.BYOLProjectionHead, losses.NegativeCosineSimilarity),
         "moco": (heads.MoCoProjectionHead, partial(_queue_loss, config, gather)),
         "directclr": (nn.Identity, partial(losses.DirectCLRLoss, width, tau, **joined)),
-        "vicreg": (heads.VICRegProjectionHead, partial(losses.VICRegLoss, **joined)),
+        "vicreg": (heads.VICRegProjectionHead, partial(losses.VICRegLoss, **decorrelated)),
         "barlow-twins": (heads.BarlowTwinsProjectionHead, losses.BarlowTwinsLoss),
         "w-mse": (heads.BYOLProjectionHead, whitened),
+        "lejepa": (heads.LeJEPAProjectionHead, partial(LeJepaLoss, config.spread, gather)),
     }
     predictors: dict[str, Callable[[], nn.Module]] = {
         "simsiam": partial(heads.SimSiamPredictionHead, width, hidden // 4, width),

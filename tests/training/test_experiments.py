@@ -24,15 +24,6 @@ def test_finished_cells_are_kept_and_shared(flags, photos, monkeypatch):
         again(settings | {"reg": 0.9})
 
 
-def test_cells_of_an_earlier_release_are_found(flags, tmp_path):
-    kept = tmp_path / "cells" / "digits-87dcca10ee23"
-    kept.mkdir(parents=True)
-    (kept / "scores.json").write_text('{"linear_accuracy": 0.25}')
-    cell = Cells(parser("").parse_args(flags))
-    assert cell({"steps": 1}) == {"linear_accuracy": 0.25}
-    assert cell({"steps": 1, "views": 3})["linear_accuracy"] > 0.5
-
-
 def test_tuning_sees_validation_images_alone():
     def scores(settings):
         assert settings["validation"]
