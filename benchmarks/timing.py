@@ -23,9 +23,8 @@ def machine() -> str:
 
 def script() -> str:
     """The running benchmark, as ``python -m`` takes it."""
-    return ".".join(
-        Path(sys.argv[0]).resolve().relative_to(RESULTS.parents[1]).with_suffix("").parts
-    )
+    path = Path(sys.argv[0]).resolve().relative_to(RESULTS.parents[1])
+    return ".".join(path.with_suffix("").parts)
 
 
 def milliseconds(seconds: float) -> str:

@@ -93,7 +93,8 @@ def main() -> None:
     hardware = torch.cuda.get_device_name() if world.device.type == "cuda" else machine()
     text = (
         "# Where a training step's time goes\n\n"
-        f"Written by `python -m benchmarks.training.loss_share` on {hardware}. Times are milliseconds for "
+        f"Written by `python -m benchmarks.training.loss_share` on {hardware}. "
+        "Times are milliseconds for "
         "128 images and the small encoder. A step is augmentation, forward, backward and Adam.\n\n"
         "## The loss\n\nIts forward and backward on a step's embeddings, with images of 28 × 28 "
         "pixels. Plain is `benchmarks/loss/rivals.py`, not compiled.\n\n"
