@@ -37,7 +37,7 @@ class Diagnosis:
         return path
 
     def _save_folder(self, path: Path) -> Path:
-        from fcl_ext._common.output import json_text
+        from fcl_ext._common.json import json_text
 
         write_files(path, {"summary.json": json_text(self.summary), "report.html": self.html})
         return path / "report.html"

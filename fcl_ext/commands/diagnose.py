@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
             "the folder's path as --dataset."
         )
 
-    from fcl_ext._common.output import check_folder
+    from fcl_ext._common.files import check_folder
     from fcl_ext.diagnosis.encoders import of_checkpoint
     from fcl_ext.diagnosis.sample import Sample, checked_size
     from fcl_ext.training.data import load

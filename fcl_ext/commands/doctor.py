@@ -5,14 +5,13 @@ times the loss against plain PyTorch. It fails if any result disagrees.
 """
 
 import argparse
-import json
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from fcl_ext._common.files import write_files
-from fcl_ext._common.output import check_folder
+from fcl_ext._common.json import json_text
+from fcl_ext._common.output import Output
 from fcl_ext.commands._settings import add_device
 from fcl_ext.commands._terminal import say
 
@@ -28,10 +27,7 @@ def run(args: argparse.Namespace) -> None:
     from fcl_ext.training.world import choose_device
 
     device = choose_device(args.device)
-    if args.json:
-        check_folder(args.json.parent)
-        if args.json.is_dir():
-            raise ValueError(f"--json must name a file, but {args.json} is a folder")
+    output = args.json and Output(args.json.parent, "doctor", [args.json.name], flag="--json")
 
     facts, backends = machine.describe(device), backend.describe(device)
     _show(text.machine(facts, backends))
@@ -45,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
             _show(text.timing(timing))
             timings.append(asdict(timing))
 
-    if args.json:
+    if output:
         report = {
             "format_version": 1,
             "agrees": not failures,
@@ -54,8 +50,7 @@ def run(args: argparse.Namespace) -> None:
             "checks": [asdict(check) for check in checks],
             "timings": timings,
         }
-        content = json.dumps(report, indent=1, allow_nan=False) + "\n"
-        write_files(args.json.parent, {args.json.name: content})
+        output.write({args.json.name: json_text(report)})
     if failures:
         raise ValueError(f"{failures} of {len(checks)} checks failed, so nothing was timed")
 

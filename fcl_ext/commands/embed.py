@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from fcl_ext._common.output import check_folder
+from fcl_ext._common.files import check_folder
 from fcl_ext.commands._settings import add_checkpoint, chosen_encoder
 from fcl_ext.commands._terminal import say_notes
 

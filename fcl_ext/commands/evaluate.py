@@ -4,8 +4,7 @@ import argparse
 import io
 from pathlib import Path
 
-from fcl_ext._common.files import write_files
-from fcl_ext._common.output import check_folder
+from fcl_ext._common.files import check_folder, write_files
 from fcl_ext.commands._settings import add_checkpoint, chosen_encoder
 from fcl_ext.commands._terminal import say_notes
 

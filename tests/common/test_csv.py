@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from fcl_ext._common.csv import write_rows
+from fcl_ext._common.csv import csv_lines
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -15,7 +15,5 @@ from fcl_ext._common.csv import write_rows
     ],
 )
 def test_a_name_stays_one_cell_of_text_at_any_separator(name, cell, separator):
-    stream = io.StringIO(newline="")
-    write_rows(stream, [[name]])
-    stream.seek(0)
+    stream = io.StringIO(csv_lines([[name]]), newline="")
     assert list(csv.reader(stream, delimiter=separator)) == [[cell]]

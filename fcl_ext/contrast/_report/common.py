@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fcl_ext._common.csv import csv_text
+from fcl_ext._common.json import json_text
 from fcl_ext._common.memory import require_memory
-from fcl_ext._common.output import csv_text, json_text
 from fcl_ext._matrices import is_sparse, row_blocks
 from fcl_ext.contrast import CCPCA, CPCA, Validation
 from fcl_ext.contrast._inputs import MOST_FORMED_FEATURES, Source, grid

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fcl_ext._common.output import check_folder, csv_text, write_files
+from fcl_ext._common.csv import csv_text
+from fcl_ext._common.files import check_folder, write_files
 from fcl_ext.contrast import CCPCA, CPCA
 from fcl_ext.contrast._inputs import check_image_shape
 from fcl_ext.contrast._report import background, clusters, common, counts, inputs

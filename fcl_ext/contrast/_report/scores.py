@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fcl_ext._common.output import csv_lines, encoding_mark
+from fcl_ext._common.csv import csv_lines, encoding_mark
 from fcl_ext.contrast import CCPCA, CPCA
 from fcl_ext.contrast._report.inputs import Input
 

@@ -12,7 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from fcl_ext import CCPCA, CPCA
 from fcl_ext._common import memory as _memory
-from fcl_ext._common import output
+from fcl_ext._common.csv import csv_text
+from fcl_ext._common.files import write_files
 from fcl_ext.cli import main
 from fcl_ext.contrast._report import clustering, pages
 
@@ -163,17 +164,17 @@ def test_a_failed_run_says_why_and_changes_nothing(
     save(tmp_path / "b.csv", [*"abc", "same", "d"], values, ["text"] * 120)
     np.save("narrow.npy", values[:, :3])
     np.save("wide.npy", values)
-    output.write_files(tmp_path / "contrast", {"report.html": "old", "contributions.csv": "old"})
+    write_files(tmp_path / "contrast", {"report.html": "old", "contributions.csv": "old"})
     assert main(["contrast", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
     assert contents(tmp_path / "contrast") == {"report.html": b"old", "contributions.csv": b"old"}
 
 
 def test_a_failure_while_replacing_restores_every_file(tmp_path):
-    output.write_files(tmp_path, {"a": "old", "stale": "old"})
+    write_files(tmp_path, {"a": "old", "stale": "old"})
     (tmp_path / "c").mkdir()
-    with pytest.raises(OSError, match="/c'"):
-        output.write_files(tmp_path, dict.fromkeys("abc", "new"), obsolete=["stale"])
+    with pytest.raises(OSError, match="/c is a folder"):
+        write_files(tmp_path, dict.fromkeys("abc", "new"), obsolete=["stale"])
     assert contents(tmp_path) == {"a": b"old", "stale": b"old", "c": False}
 
 
@@ -192,7 +193,7 @@ def test_a_job_too_large_is_refused_before_the_fit(tmp_path, monkeypatch, capsys
 
 def test_names_stay_text_in_a_spreadsheet():
     names = ["=1+1", "+A1", "-A1", "@SUM(A1)", "a;=1", "-2", "größe"]
-    assert output.csv_text([names, [-0.5]]) == (
+    assert csv_text([names, [-0.5]]) == (
         '\ufeff"\'=1+1","\'+A1","\'-A1","\'@SUM(A1)","a;=1","-2","größe"\n-0.5\n'
     )
 
