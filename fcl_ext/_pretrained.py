@@ -1,5 +1,6 @@
 """Pretrained networks, built by timm. No code from a weights file or a hub is ever run."""
 
+import argparse
 import json
 import re
 from dataclasses import dataclass
@@ -9,7 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# Meta publishes DINOv2 in the layout of transformers. It is timm's network under other names.
+# With these, a config.json or a checkpoint could make timm unpickle any file.
+_LOADING_ARGUMENTS = {"checkpoint_path", "pretrained", "pretrained_cfg", "pretrained_cfg_overlay"}
+_USUAL_FILES = ("model.safetensors", "pytorch_model.bin")
+_SUFFIXES = (".safetensors", ".pth", ".pth.tar", ".bin", ".pt")
+
+# Meta publishes DINOv2 in the layout of transformers. It is timm's network under other names, and
+# timm's own filter knows only those of Meta's first code.
 _DINOV2_SIZES = {384: "small", 768: "base", 1024: "large"}
 _DINOV2_NAMES = {
     r"embeddings\.patch_embeddings\.projection": "patch_embed.proj",
@@ -55,11 +62,7 @@ class Pretrained:
 
     def build(self) -> tuple[nn.Module, int]:
         """The encoder of pixels from 0 to 1, and its number of features."""
-        import timm
-
-        if not timm.is_model(self.architecture):
-            raise ValueError(f"this version of timm has no model {self.architecture}")
-        network = timm.create_model(self.architecture, **self.arguments)
+        network = _create(self.architecture, self.arguments)
         network.load_state_dict(self.weights)
         encoder = _Normalised(network, self.mean, self.std)
         with torch.no_grad():
@@ -72,7 +75,9 @@ def fetch(name: str, weights: str = "", side: int = 0) -> Pretrained:
     The file ``weights`` takes the place of the model's own, and ``side`` of its input size.
     """
     try:
-        found = _fetch(name, weights, side)
+        # timm's training script stores its flags beside the weights.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            found = _fetch(name, weights, side)
         found.build()
     except ModuleNotFoundError:
         raise
@@ -83,15 +88,21 @@ def fetch(name: str, weights: str = "", side: int = 0) -> Pretrained:
     return found
 
 
+def _create(architecture: str, arguments: dict[str, Any], **loading: Any) -> nn.Module:
+    import timm
+
+    if ":" in architecture or not timm.is_model(architecture):
+        raise ValueError(f"this version of timm has no model {architecture}")
+    if refused := sorted(arguments.keys() & _LOADING_ARGUMENTS):
+        raise ValueError(f"a model's arguments may not load weights, but hold {refused}")
+    return timm.create_model(architecture, **loading, **arguments)
+
+
 def _fetch(name: str, weights: str, side: int) -> Pretrained:
     import timm
 
-    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("timm/")
-    described: dict[str, Any]
-    if timm.is_model(name):
-        described = {"architecture": name, "pretrained_cfg": vars(timm.get_pretrained_cfg(name))}
-    else:
-        described, weights = _saved_model(name, weights)
+    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("local-dir:")
+    described, place = _description(name)
     is_dinov2 = described.get("model_type") == "dinov2"
     if is_dinov2 and described["hidden_size"] in _DINOV2_SIZES:
         size = _DINOV2_SIZES[described["hidden_size"]]
@@ -100,15 +111,17 @@ def _fetch(name: str, weights: str, side: int) -> Pretrained:
     if "architecture" not in described:
         raise ValueError("it is no timm model. In Python, fcl_ext.diagnose takes any module.")
     architecture = described["architecture"]
-    own = vars(timm.get_pretrained_cfg(architecture)) | described.get("pretrained_cfg", {})
+    if not timm.is_model(architecture):
+        raise ValueError(f"this version of timm has no model {architecture}")
+    # An older config.json has these at its top level.
+    stated = described.get("pretrained_cfg", described)
+    own = vars(timm.get_pretrained_cfg(architecture)) | stated
     channels, side = own["input_size"][0], side or own["input_size"][-1]
-    arguments = described.get("model_args", {}) | {"num_classes": 0, "in_chans": channels}
+    arguments = (described.get("model_args") or {}) | {"num_classes": 0, "in_chans": channels}
     arguments |= {"img_size": side} if own["fixed_input_size"] else {}
     source: dict[str, Any] = {}
-    if weights:
-        if not Path(weights).is_file():
-            raise ValueError("there is no such file")
-        state = timm.models.load_state_dict(weights)
+    if weights or place:
+        state = _read(Path(weights) if weights else place, stated.get("hf_hub_filename"))
         heads = own["classifier"] or ()
         heads = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
         state = _from_dinov2(state) if is_dinov2 else state
@@ -117,31 +130,53 @@ def _fetch(name: str, weights: str, side: int) -> Pretrained:
             raise ValueError("the file holds no weights")
         # With a head to drop, timm would let another network's weights pass.
         source = {"state_dict": state, "num_classes": 0, "input_size": own["input_size"]}
-    network = timm.create_model(architecture, True, pretrained_cfg_overlay=source, **arguments)
+    elif own["hf_hub_id"] and own["hf_hub_filename"] and own["custom_load"] != "hf":
+        # Left to itself, timm 1.0.22 unpickles such a file without limits.
+        source = {"state_dict": _read(own["hf_hub_id"], own["hf_hub_filename"])}
+    network = _create(architecture, arguments, pretrained=True, pretrained_cfg_overlay=source)
     shape, mean, std = [channels, side, side], list(own["mean"]), list(own["std"])
     return Pretrained(architecture, arguments, shape, mean, std, dict(network.state_dict()))
 
 
-def _saved_model(name: str, weights: str) -> tuple[dict[str, Any], str]:
-    """The content of a model's config.json, and the file of its weights."""
+def _description(name: str) -> tuple[dict[str, Any], Path | str]:
+    """A model's config.json, and its path or repository. One that timm lists needs neither."""
+    import timm
     from huggingface_hub import hf_hub_download
 
-    path = Path(name)
+    listed, path = name.removeprefix("timm/"), Path(name).expanduser()
+    if "@" not in listed and timm.is_model(listed):
+        return {"architecture": listed}, ""
     if not path.exists():
-        if path.suffix in (".pt", ".pth", ".bin", ".safetensors") or len(path.parts) != 2:
+        repository, _, revision = name.partition("@")
+        if name.endswith(_SUFFIXES) or len(Path(repository).parts) != 2:
             raise ValueError("it is no file or folder, and timm has no model of that name")
-        config = Path(hf_hub_download(name, "config.json"))
-        return json.loads(config.read_bytes()), weights or hf_hub_download(
-            name, "model.safetensors"
-        )
+        config = Path(hf_hub_download(repository, "config.json", revision=revision or None))
+        return json.loads(config.read_bytes()), name
     config = (path if path.is_dir() else path.parent) / "config.json"
     if not config.exists():
         raise ValueError(
             f"there is no {config} to say which network it is. Give the network's name in timm "
             "as --encoder, and the file as --weights."
         )
-    files = (path, path / "model.safetensors", path / "pytorch_model.bin")
-    return json.loads(config.read_bytes()), weights or str(next(filter(Path.is_file, files), path))
+    return json.loads(config.read_bytes()), path
+
+
+def _read(place: Path | str, filename: str | None) -> dict[str, Tensor]:
+    """The weights in a file or folder, or in the repository that a text names."""
+    from timm.models import load_state_dict, load_state_dict_from_hf
+
+    if isinstance(place, str):
+        # It takes the safetensors file of that name where there is one.
+        return load_state_dict_from_hf(place, filename or "pytorch_model.bin", weights_only=True)
+    if place.is_dir():
+        files = [place / name for name in _USUAL_FILES if (place / name).is_file()][:1]
+        files = files or sorted(path for path in place.iterdir() if path.name.endswith(_SUFFIXES))
+        if len(files) != 1:
+            raise ValueError(f"it holds {len(files)} files of weights. Give one as --weights.")
+        (place,) = files
+    if not place.is_file():
+        raise ValueError("there is no such file")
+    return load_state_dict(str(place), weights_only=True)
 
 
 def _from_dinov2(state: dict[str, Tensor]) -> dict[str, Tensor]:

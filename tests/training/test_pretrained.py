@@ -1,12 +1,16 @@
 """Pretrained encoders, with tiny local models in place of downloads."""
 
+import argparse
 import csv
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import timm
 import torch
+from huggingface_hub.utils import EntryNotFoundError
 from safetensors.torch import save_file
 from torch.testing import assert_close
 
@@ -47,7 +51,9 @@ def test_a_model_brings_its_size_and_normalisation(model, network):
 
 def test_a_name_and_a_file_of_weights(network, tmp_path):
     network.reset_classifier(7)
-    torch.save({"state_dict": network.state_dict()}, tmp_path / "own.pth")
+    torch.save(
+        {"state_dict": network.state_dict(), "args": argparse.Namespace()}, tmp_path / "own.pth"
+    )
     found, images = fetch("test_resnet", str(tmp_path / "own.pth")), torch.rand(2, 3, 32, 32)
     own = network.pretrained_cfg
     assert found.shape == list(own["input_size"])
@@ -83,10 +89,75 @@ def test_fine_tuning_starts_from_the_weights_and_then_needs_no_file(
     assert torch.equal(moved.bn1.running_var, network.bn1.running_var)
 
 
-def test_weights_that_hold_more_than_tensors_are_refused(network, tmp_path):
-    torch.save(network, tmp_path / "whole.pt")
-    with pytest.raises(ValueError, match=r"cannot load the encoder .*whole\.pt.*weights_only"):
-        fetch("test_resnet", str(tmp_path / "whole.pt"))
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A folder that answers for the Hub, with a folder for each repository and revision."""
+
+    def download(repo_id, filename, revision=None, **_):
+        if not (path := tmp_path / "hub" / repo_id / (revision or "main") / filename).exists():
+            raise EntryNotFoundError(filename)
+        return str(path)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", download)
+    return tmp_path / "hub"
+
+
+@pytest.mark.parametrize("repository", ["lab/net", "timm/test_resnet.r160_in1k"])
+def test_a_flat_config_a_revision_and_a_pickle_load_as_in_timm(repository, network, hub):
+    (folder := hub / repository / "v2").mkdir(parents=True)
+    flat = network.pretrained_cfg | {"input_size": [3, 24, 24], "mean": MEAN, "std": STD}
+    (folder / "config.json").write_text(json.dumps(flat))
+    torch.save(network.state_dict(), folder / "pytorch_model.bin")
+    name, images = f"hf-hub:{repository}@v2", torch.rand(2, 3, 24, 24)
+    theirs = timm.create_model(name, pretrained=True).eval()
+    own = theirs.pretrained_cfg
+    for found in (fetch(name), fetch(str(folder))):
+        assert found.shape == list(own["input_size"]) == [3, 24, 24]
+        assert_close(found.build()[0](images), features(theirs, images, own["mean"], own["std"]))
+
+
+class Toucher:
+    """Unpickling it makes a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_no_way_to_a_file_of_weights_runs_its_code(model, hub, tmp_path, monkeypatch):
+    ran, good, load = tmp_path / "ran", fetch(str(model)), torch.load
+
+    def watched(*arguments, weights_only=None, **options):
+        assert weights_only
+        return load(*arguments, weights_only=weights_only, **options)
+
+    monkeypatch.setattr(torch, "load", watched)
+    folder = shutil.copytree(model, hub / "lab" / "net" / "main")
+    (folder / "model.safetensors").unlink()
+    torch.save({"weight": Toucher(ran)}, file := folder / "pytorch_model.bin")
+    listed = timm.models._registry._model_pretrained_cfgs
+    named = replace(listed["test_resnet"], hf_hub_id="lab/net", hf_hub_filename=file.name)
+    monkeypatch.setitem(listed, "test_resnet", named)
+    for way in [
+        ("test_resnet", str(file)),
+        [str(file)],
+        [str(folder)],
+        ["lab/net"],
+        ["test_resnet"],
+    ]:
+        with pytest.raises(ValueError, match=r"cannot load the encoder .*weights_only"):
+            fetch(*way)
+
+    loading = {"checkpoint_path": str(file)}
+    config = {"architecture": "test_resnet", "model_args": loading}
+    (model / "config.json").write_text(json.dumps(config))
+    for call in (lambda: fetch(str(model)), replace(good, arguments=loading).build):
+        with pytest.raises(ValueError, match="may not load weights"):
+            call()
+    assert not ran.exists()
 
 
 def test_mistakes_are_named(model, fcl, tmp_path):
