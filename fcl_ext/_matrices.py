@@ -41,26 +41,22 @@ def as_csr(table: Any, name: str) -> sparse.csr_array:
 
     It shares the caller's memory where it can, and never changes it.
     """
-    if isinstance(table, torch.Tensor):
-        table = _from_torch(table, name)
-    if table.ndim != 2 or table.dtype.kind not in "biuf":
+    is_tensor = isinstance(table, torch.Tensor)
+    if table.ndim != 2 or (table.is_complex() if is_tensor else table.dtype.kind not in "biuf"):
         raise ValueError(
             f"{name} must be a real matrix of shape [n, d], but got {table.dtype} of shape "
             f"{list(table.shape)}"
         )
+    if is_tensor and table.dense_dim():
+        raise ValueError(
+            f"{name} must be a matrix that is sparse in both dimensions, but got shape "
+            f"{list(table.shape)} with {table.dense_dim()} dense dimension(s)"
+        )
     try:
-        if table.format in ("csr", "csc"):
-            kind = sparse.csr_array if table.format == "csr" else sparse.csc_array
-            table = kind((table.data, table.indices, table.indptr), shape=table.shape)
-            table.check_format()
+        matrix = sparse.csr_array(_from_torch(table) if is_tensor else _from_scipy(table))
     except ValueError as error:
         raise ValueError(f"{name} is a damaged sparse matrix: {error}") from error
-    if table.format != "csr":
-        # Floats first, since duplicates are summed on the way and small integers would overflow.
-        table = table.astype(float_type(table.dtype), copy=False)
-    matrix = sparse.csr_array(table)
-    matrix.data = np.ascontiguousarray(matrix.data, float_type(matrix.dtype))
-    matrix.indices = np.ascontiguousarray(matrix.indices)
+    matrix.data, matrix.indices = map(np.ascontiguousarray, (matrix.data, matrix.indices))
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -88,7 +84,7 @@ def assembled(blocks: Iterable[Matrix], most_entries: int) -> Matrix:
 
     ``most_entries`` bounds the non-zeros of sparse blocks.
     """
-    index_type, lengths = sparse.get_index_dtype(maxval=most_entries), []
+    index_type, lengths = np.int32 if most_entries < 2**31 else np.int64, []
     with tempfile.TemporaryFile() as values, tempfile.TemporaryFile() as columns:
         for block in blocks:
             if isinstance(block, np.ndarray):
@@ -132,18 +128,50 @@ def float_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
-def _from_torch(tensor: torch.Tensor, name: str) -> Any:
-    if tensor.dim() != 2 or tensor.dense_dim():
-        raise ValueError(
-            f"{name} must be a matrix that is sparse in both dimensions, but got shape "
-            f"{list(tensor.shape)} with {tensor.dense_dim()} dense dimension(s)"
+def _from_scipy(matrix: Any) -> Any:
+    if matrix.format == "lil" and list(map(len, matrix.rows)) != list(map(len, matrix.data)):
+        raise ValueError("its rows have other numbers of indices than of values")
+    if matrix.format in ("lil", "dok"):
+        matrix = matrix.tocsr()
+    names = {"coo": ["coords"], "dia": ["offsets"]}.get(matrix.format, ["indices", "indptr"])
+    places = (getattr(matrix, name) for name in names)
+    return _checked(matrix.format, matrix.shape, matrix.data, *places)
+
+
+def _from_torch(tensor: torch.Tensor) -> Any:
+    """From its parts, since torch's own conversions trust the indices too."""
+
+    def host(part: torch.Tensor) -> NDArray:
+        part = part.cpu()
+        return (
+            part.float() if part.dtype.itemsize < 4 and part.is_floating_point() else part
+        ).numpy()
+
+    tensor, shape = tensor.detach(), tuple(tensor.shape)
+    if tensor.layout == torch.sparse_coo:
+        return _checked("coo", shape, host(tensor._values()), tuple(host(tensor._indices())))
+    values = host(tensor.values())
+    kind = "csr" if values.ndim == 1 else "bsr"
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return _checked(
+            kind, shape, values, host(tensor.col_indices()), host(tensor.crow_indices())
         )
-    tensor = tensor.detach().cpu()
-    if tensor.is_floating_point() and tensor.dtype.itemsize < 4:
-        tensor = tensor.float()
-    if tensor.layout == torch.sparse_csr:
-        parts = tensor.values(), tensor.col_indices(), tensor.crow_indices()
-        return sparse.csr_array(tuple(each.numpy() for each in parts), tuple(tensor.shape))
-    tensor = tensor.to_sparse_coo().coalesce()
-    places = tuple(tensor.indices().numpy())
-    return sparse.coo_array((tensor.values().numpy(), places), tuple(tensor.shape))
+    places = host(tensor.row_indices()), host(tensor.ccol_indices())
+    return _checked(
+        kind, shape[::-1], values if kind == "csr" else values.swapaxes(1, 2), *places
+    ).T
+
+
+def _checked(kind: str, shape: tuple[int, ...], values: NDArray, *places: Any) -> Any:
+    """A SciPy matrix with sound indices. Its conversions follow any index, and would crash."""
+    # Floats first, since duplicates are summed on the way and small integers would overflow.
+    values = values.astype(float_type(values.dtype), copy=False)
+    matrix = getattr(sparse, f"{kind}_array")((values, *places), shape=shape)
+    if kind in ("csr", "csc", "bsr"):
+        # SciPy's check passes over an indptr that ends at 0, and over blocks that do not tile.
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("indptr must not decrease")
+        if kind == "bsr" and np.mod(shape, matrix.blocksize).any():
+            raise ValueError(f"blocks of {list(matrix.blocksize)} do not tile {list(shape)}")
+        matrix.check_format()
+    return matrix

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fcl_ext._common.ranks import ALONE, Ranks
+from fcl_ext.ops.torch_backend.linalg import widest_type
 
 # Bounds the copies made of a memory map, and the wait after Ctrl-C.
 CHUNK_BYTES = 32 << 20
@@ -79,14 +80,21 @@ def work_type(*dtypes: torch.dtype) -> torch.dtype:
     return torch.float32 if narrow else torch.float64
 
 
+def working_device(device: torch.device, dtype: torch.dtype) -> torch.device:
+    """The device itself, unless it lacks this type, as Apple's lack float64."""
+    lacks_type = dtype == torch.float64 and widest_type(device) != dtype
+    return torch.device("cpu") if lacks_type else device
+
+
 def stacked(*parts: Tensor) -> Table:
     """The table whose group i is ``parts[i]``."""
     dtype, features = work_type(*(part.dtype for part in parts)), parts[0].shape[1]
+    device = working_device(parts[0].device, dtype)
 
     def chunks() -> Iterator[Chunk]:
         for group, part in enumerate(parts):
             for span in chunk_ranges(len(part), features, dtype.itemsize):
-                rows = part[span].detach().to(dtype)
+                rows = part[span].detach().to(device).to(dtype)
                 yield Chunk(rows, torch.full((len(rows),), group, device="cpu"))
 
-    return Table(chunks, sum(map(len, parts)), features, len(parts), dtype, parts[0].device)
+    return Table(chunks, sum(map(len, parts)), features, len(parts), dtype, device)

@@ -141,7 +141,7 @@ class CPCA(ContrastiveTransformer):
         """The rows, [n, d], in the components' span that have these projections, [n, k]."""
         check_is_fitted(self)
         if isinstance(X, torch.Tensor):
-            X = X.detach().to("cpu", work_type(X.dtype))
+            X = X.detach().cpu().to(work_type(X.dtype))
         X = check_array(X, dtype=[np.float64, np.float32])
         if X.shape[1] != len(self.components_):
             raise ValueError(

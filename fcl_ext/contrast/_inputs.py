@@ -17,7 +17,7 @@ from fcl_ext._matrices import as_csr, in_reach, is_anndata, is_sparse
 from fcl_ext._sweep.dense import DenseRows
 from fcl_ext._sweep.moments import Moments, check_finite, merge
 from fcl_ext._sweep.products import device_product
-from fcl_ext._sweep.rows import Chunk, HeldRows, Table, chunk_ranges, work_type
+from fcl_ext._sweep.rows import Chunk, HeldRows, Table, chunk_ranges, work_type, working_device
 from fcl_ext._sweep.sparse import SparseRows
 from fcl_ext.contrast._memory import covariances_fit
 
@@ -95,7 +95,7 @@ class Source:
         for span in chunk_ranges(self.rows, self.features, dtype.itemsize):
             at = span if self._chosen is None else self._chosen[span]
             if isinstance(self.table, Tensor):
-                yield span, self.table[at].to(dtype)
+                yield span, self.table[at].to(working_device(self.device, dtype)).to(dtype)
                 continue
             rows = getattr(self.table, "iloc", self.table)[at]
             if self.is_sparse:
@@ -140,7 +140,9 @@ class Source:
         if self.is_sparse:
             yield from self._sparse_projections(origin, weights)
             return
-        centre = torch.tensor(origin, dtype=self.dtype, device=self.device)
+        centre = torch.tensor(
+            origin, dtype=self.dtype, device=working_device(self.device, self.dtype)
+        )
         axes = centre.new_tensor(weights)
         for span, rows in self.read(self.dtype):
             centred = rows - centre
@@ -180,7 +182,14 @@ def labelled(
         return [(source.held(), groups_of(slice(None)).numpy())]
 
     shape = count, source.features, clusters + 1
-    table = Table(chunks, *shape, source.dtype, source.device, ranks, source.is_resample)
+    table = Table(
+        chunks,
+        *shape,
+        source.dtype,
+        working_device(source.device, source.dtype),
+        ranks,
+        source.is_resample,
+    )
     return table._replace(hold=hold) if _stays_in_rows(table, [source], scaling) else table
 
 
@@ -199,7 +208,16 @@ def stacked(sources: list[Source], ranks: Ranks, scaling: str) -> Table:
 
     # All ranks must take the same steps.
     first, is_resample = sources[0], all(ranks.gather(all(each.is_resample for each in sources)))
-    table = Table(chunks, count, first.features, 2, dtype, first.device, ranks, is_resample)
+    table = Table(
+        chunks,
+        count,
+        first.features,
+        2,
+        dtype,
+        working_device(first.device, dtype),
+        ranks,
+        is_resample,
+    )
     return table._replace(hold=hold) if _stays_in_rows(table, sources, scaling) else table
 
 
@@ -229,7 +247,7 @@ def check_image_shape(shape: Sequence[int] | None, width: int) -> tuple[int, ...
 
 def checked_alphas(alphas: Any, name: str) -> NDArray:
     if isinstance(alphas, Tensor):
-        alphas = alphas.detach().to("cpu", torch.float64).numpy()
+        alphas = alphas.detach().cpu().double().numpy()
     values = np.array(alphas, ndmin=1)
     numeric = values.dtype.kind in "iuf" and values.ndim == 1 and values.size > 0
     if not (numeric and np.isfinite(values).all() and values.min() >= 0):

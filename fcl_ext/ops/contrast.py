@@ -82,9 +82,9 @@ def _cpca_sweep(
     _check_sweep(target, background, alphas, k)
     dtype = work_type(target.dtype, background.dtype)
     values, vectors = top_eigenpairs(
-        target.detach().to("cpu", dtype),
-        background.detach().to("cpu", dtype),
-        alphas.detach().to("cpu", torch.float64),
+        target.detach().cpu().to(dtype),
+        background.detach().cpu().to(dtype),
+        alphas.detach().cpu().double(),
         k,
     )
     return values.to(target.device), vectors.to(target.device)
@@ -151,7 +151,7 @@ def _ccpca(
         tensor(3)
     """
     _check_ccpca(target, rest, alphas, gamma, scaling)
-    alphas = alphas.detach().to("cpu", torch.float64)
+    alphas = alphas.detach().cpu().double()
     if target.is_cpu and _ready_for_one_call(target, rest, alphas, gamma, scaling):
         return _one_call(target, rest, alphas, gamma, SCALINGS.index(scaling))
     # The rest plays the part of noise.

@@ -20,7 +20,9 @@ from fcl_ext._sweep.row_products import scatter_products
 from fcl_ext._sweep.sparse import SparseRows
 from fcl_ext.contrast import annotate, validate
 
-pytestmark = pytest.mark.filterwarnings("ignore:The trace ratio", "ignore:Sparse ... tensor")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The trace ratio", "ignore:Sparse ... tensor", "ignore:Constructing a DIA"
+)
 SCALINGS = ["pooled", "separate", "none"]
 
 
@@ -123,12 +125,17 @@ FORMS = {
     "csc": sparse.csc_matrix,
     "coo": sparse.coo_array,
     "lil": sparse.lil_array,
+    "dok": sparse.dok_array,
+    "dia": sparse.dia_array,
+    "bsr": lambda x: sparse.bsr_array(x, blocksize=(2, 3)),
     "bytes": lambda x: sparse.csr_array(x.astype(np.uint8)),
     "unsorted": unsorted_with_repeats,
     "read-only": read_only,
     "torch coo": lambda x: torch.tensor(x, requires_grad=True).to_sparse(),
     "torch csr": lambda x: torch.tensor(x).to_sparse_csr(),
     "torch csc": lambda x: torch.tensor(x).to_sparse_csc(),
+    "torch bsr": lambda x: torch.tensor(x).to_sparse_bsr((2, 3)),
+    "torch bsc": lambda x: torch.tensor(x).to_sparse_bsc((2, 3)),
     "torch half": lambda x: torch.tensor(x, dtype=torch.bfloat16).to_sparse_csr(),
 }
 
@@ -156,10 +163,56 @@ def test_faults_in_a_sparse_matrix_are_named(request, is_large):
     for call in CPCA().fit, model.transform:
         with pytest.raises(ValueError, match=r"column 3 .* NaN"):
             call(sparse.csr_array(x))
-        with pytest.raises(ValueError, match="damaged sparse matrix: indices must be < 60"):
+        with pytest.raises(ValueError, match=r"damaged sparse matrix: .* must be < 60"):
             call(damaged)
         with pytest.raises(ValueError, match="real matrix"):
             call(sparse.csr_array(x * 1j))
+
+
+def with_entry(form, part, at, value):
+    """A matrix of this form, with one of its indices overwritten."""
+    matrix = FORMS[form](np.ones((12, 6)))
+    indices = getattr(matrix, part)
+    (indices() if callable(indices) else indices)[at] = value
+    return matrix
+
+
+@pytest.mark.parametrize("value", [10**9, -(10**9), -1])
+@pytest.mark.parametrize(
+    ("form", "part", "at"),
+    [
+        *((form, part, 1) for form in ("unsorted", "csc", "bsr") for part in ("indices", "indptr")),
+        ("csc", "indptr", -1),
+        ("coo", "row", 1),
+        ("coo", "col", 1),
+        ("torch coo", "_indices", (0, 1)),
+        ("torch coo", "_indices", (1, 1)),
+        *(
+            (f"torch {f}", part, 1)
+            for f in ("csr", "bsr")
+            for part in ("col_indices", "crow_indices")
+        ),
+        *(
+            (f"torch {f}", part, 1)
+            for f in ("csc", "bsc")
+            for part in ("row_indices", "ccol_indices")
+        ),
+    ],
+)
+def test_an_index_out_of_range_is_refused_in_every_form(form, part, at, value):
+    with pytest.raises(ValueError, match="X is a damaged sparse matrix"):
+        CPCA().fit(with_entry(form, part, at, value))
+
+
+def test_damage_that_scipys_own_check_passes_is_refused():
+    ends_at_0 = sparse.csc_array((12, 6))
+    ends_at_0.indptr[2] = 10**9
+    far, ragged = sparse.lil_array(np.eye(6)), sparse.lil_array(np.eye(6))
+    far.rows[2][0] = 10**9
+    ragged.data[5] += [1.0] * 10**5
+    for damaged in ends_at_0, far, ragged:
+        with pytest.raises(ValueError, match="X is a damaged sparse matrix"):
+            CPCA().fit(damaged)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -187,7 +240,9 @@ def test_large_offsets_cost_float32_no_accuracy(in_rows):
 
 def test_a_large_fit_is_small_in_memory_and_when_stored():
     rng, y = np.random.default_rng(0), np.arange(3000) % 2
-    x = sparse.random_array((3000, 20_000), density=0.001, dtype=np.float32, rng=rng).tolil()
+    x = sparse.random_array(
+        (3000, 20_000), density=0.001, dtype=np.float32, random_state=rng
+    ).tolil()
     x[:, :20] = rng.normal(size=(3000, 1)) * y[:, None]
     x = x.tocsr()
     tracemalloc.start()
@@ -218,7 +273,7 @@ def test_rows_that_changed_after_the_fit_are_not_used(in_rows):
 
 
 def test_fits_are_the_same_for_any_threads(set_threads):
-    x = sparse.random_array((1500, 1100), density=0.1, dtype=np.float32, rng=0).tolil()
+    x = sparse.random_array((1500, 1100), density=0.1, dtype=np.float32, random_state=0).tolil()
     x[::3, :30] = 1
     fits = []
     for threads in 1, 3:

@@ -92,7 +92,8 @@ class Baselines:
 
     @property
     def _varies(self) -> np.ndarray:
-        return dense(self._values.min(axis=0)) != dense(self._values.max(axis=0))
+        # Before SciPy 1.15, a sparse array's extremes keep both dimensions.
+        return (dense(self._values.min(axis=0)) != dense(self._values.max(axis=0))).ravel()
 
     def _stacked(self, rows: np.ndarray) -> np.ndarray:
         return np.vstack(list(standardised(self._values, rows, self._model)))
