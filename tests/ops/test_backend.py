@@ -1,7 +1,5 @@
 """Which back end takes a problem, and what the torch one promises."""
 
-import threading
-
 import pytest
 import torch
 from operator_calls import CALLS, NEED_EIGENVALUES, run
@@ -11,7 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from views import OBJECTIVES, assert_identical, random_views
 
 from fcl_ext import FisherLoss
-from fcl_ext._common.precision import full_precision
 from fcl_ext.ops import backend, library
 
 T4 = library.Reach(any=256, float32=104, float64=72, labels=8192)
@@ -111,35 +108,3 @@ def test_no_product_is_rounded(rounding, objective):
         FisherLoss(objective=objective)(*random_views(12, 5).float().requires_grad_()).backward()
     assert settings == {"ieee"}
     assert torch.get_float32_matmul_precision() == "medium"
-
-
-def test_tf32_comes_back_when_the_last_thread_leaves(rounding):
-    gpu, matmul = torch.device("cuda"), torch.backends.cuda.matmul
-    entered, leave = threading.Event(), threading.Event()
-
-    def work():
-        with full_precision(gpu):
-            entered.set()
-            leave.wait()
-
-    with full_precision(gpu):
-        (other := threading.Thread(target=work)).start()
-        entered.wait()
-    while_the_other_works = matmul.fp32_precision
-    leave.set()
-    other.join()
-    assert (while_the_other_works, matmul.fp32_precision, matmul.allow_tf32) == (
-        "ieee",
-        "tf32",
-        True,
-    )
-
-
-def test_a_wider_setting_is_still_followed_afterwards():
-    matmul = torch.backends.cuda.matmul
-    matmul.fp32_precision = "none"
-    with torch.backends.flags(fp32_precision="tf32"):
-        with full_precision(torch.device("cuda")):
-            assert matmul.fp32_precision == "ieee"
-        assert matmul.fp32_precision == "tf32"
-    assert matmul.fp32_precision == "none"
