@@ -1,28 +1,74 @@
-"""A device without kernels that holds real CPU data, and refuses what a GPU would pay for.
+"""Two devices without kernels, whose tensors hold real CPU data. watch.py runs their operators.
 
 Importing this changes torch's accelerator for the whole process.
 """
 
-import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
-from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+import copy
 
-_setup_privateuseone_for_python_backend(rename="remote")
+import torch
+from torch.utils.backend_registration import (
+    _DummyBackendModule,
+    _setup_privateuseone_for_python_backend,
+)
+
+
+class Driver(_DummyBackendModule):
+    """``torch.remote``, as ``torch.cuda`` is for CUDA: the current device and the random state."""
+
+    def __init__(self):
+        self.index, self.generator, self.watch = 0, torch.Generator(), None
+
+    def device_count(self):
+        return 2
+
+    def current_device(self):
+        return self.index
+
+    def exchange_device(self, index):
+        before, self.index = self.index, self.index if index < 0 else index
+        return before
+
+    def synchronize(self, device=None):
+        self.watch.wait()
+
+    def manual_seed_all(self, seed):
+        self.generator.manual_seed(seed)
+
+    def get_rng_state(self, device=None):
+        return self.generator.get_state()
+
+    def set_rng_state(self, state, device=None):
+        self.generator.set_state(state)
+
+    def get_amp_supported_dtype(self):
+        return [torch.float16, torch.bfloat16]
+
+
+DRIVER = Driver()
+_setup_privateuseone_for_python_backend(rename="remote", backend_module=DRIVER)
 DEVICE = torch.device("remote", 0)
 
-_READS_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-# These check a status on the host, though no tag says so.
-_READS = {"_linalg_check_errors", "cholesky_inverse", "cholesky_solve", "_linalg_eigh"}
-_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "linalg_solve_triangular", "linalg_cholesky_ex"}
+# A device written in Python has no way to answer torch.accelerator.
+torch._C._accelerator_getDeviceIndex = DRIVER.current_device
+torch._C._accelerator_setDeviceIndex = DRIVER.exchange_device
+torch._C._accelerator_exchangeDevice = DRIVER.exchange_device
+torch._C._accelerator_maybeExchangeDevice = DRIVER.exchange_device
+torch._C._accelerator_synchronizeDevice = DRIVER.synchronize
+# Otherwise torch.tensor(data, device=...) makes its copy where Python cannot see it.
+torch._C._set_only_lift_cpu_tensors(True)
+# Autocast can be switched on, and casts nothing.
+_AUTOCAST = torch.library.Library("_", "IMPL")
+_AUTOCAST.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
 
 
 class Remote(torch.Tensor):
+    """``held`` is its data."""
+
     @staticmethod
-    def __new__(cls, data):
+    def __new__(cls, data, device=DEVICE):
         layout = {"strides": data.stride(), "storage_offset": data.storage_offset()}
         self = cls._make_wrapper_subclass(
-            cls, data.shape, dtype=data.dtype, device=DEVICE, **layout
+            cls, data.shape, dtype=data.dtype, device=device, **layout
         )
         self.held = data
         return self
@@ -31,53 +77,36 @@ class Remote(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
-        raise AssertionError(f"{func} was called outside a Watch")
+        assert DRIVER.watch, f"{func} was called outside a Watch"
+        return DRIVER.watch.__torch_dispatch__(func, types, args, kwargs)
 
+    def follow_held(self):
+        """Takes over a change of shape that an operator made in place."""
+        held = self.held
+        if (self.shape, self.stride()) != (held.shape, held.stride()):
+            with torch._C._DisableTorchDispatch(), torch.no_grad():
+                self.data = Remote(held, self.device)
 
-class Watch(TorchDispatchMode):
-    """Runs operators on Remote tensors, and notes host transfers and the types of products."""
+    def tolist(self):
+        return self.detach().cpu().tolist()
 
-    def __init__(self, like_apple=False):
-        super().__init__()
-        self.like_apple, self.transfers, self.product_types = like_apple, set(), set()
+    def numpy(self, *, force=False):
+        if not force:
+            raise TypeError(f"can't convert {self.device} device type tensor to numpy")
+        return self.detach().cpu().numpy()
 
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        kwargs, name = dict(kwargs or {}), func.overloadpacket.__name__
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-        remote = [each for each in tensors if isinstance(each, Remote)]
-        stays = kwargs["device"].type != "cpu" if kwargs.get("device") else bool(remote)
-        if not (remote or stays):
-            return func(*args, **kwargs)
-        if func.namespace == "fcl":
-            with self:
-                return func._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
-        # Below autograd, as in a kernel, composite operators arrive whole.
-        with self:
-            if (parts := func.decompose(*args, **kwargs)) is not NotImplemented:
-                return parts
+    def __repr__(self):
+        return f"{self.held!r} on {self.device}"
 
-        if self.like_apple and kwargs.get("dtype") == torch.float64:
-            raise TypeError("this device has no float64")
-        if self.like_apple and name == "_linalg_eigh":
-            raise NotImplementedError("this device has no eigh")
-        if name == "_to_copy" and stays != bool(remote):
-            self.transfers.add("copy")
-        elif any(each.dim() for each in tensors if not isinstance(each, Remote)):
-            raise AssertionError(f"{func} got tensors on two devices")
-        if name in _READS or (
-            _READS_TAGS & set(func.tags) and not _has_integer_index(name, tensors)
-        ):
-            self.transfers.add(name)
-        if name in _PRODUCTS:
-            self.product_types.add(remote[0].dtype)
+    def __format__(self, specification):
+        return repr(self) if self.dim() else format(self.item(), specification)
 
-        if kwargs.get("device"):
-            kwargs["device"] = "cpu"
-        args, kwargs = tree_map_only(Remote, lambda each: each.held, (args, kwargs))
-        result, known = func(*args, **kwargs), {id(each.held): each for each in remote}
-        wrap = lambda data: known[id(data)] if id(data) in known else Remote(data)  # noqa: E731
-        return tree_map_only(torch.Tensor, wrap, result) if stays else result
+    def __deepcopy__(self, memo):
+        twin = Remote(self.held.clone(), self.device).requires_grad_(self.requires_grad)
+        twin._is_param = isinstance(self, torch.nn.Parameter)
+        twin.grad = copy.deepcopy(self.grad, memo)
+        return twin
 
-
-def _has_integer_index(name, tensors):
-    return name == "index" and all(each.dtype == torch.int64 for each in tensors[1:])
+    def __reduce_ex__(self, protocol):
+        """It comes back on the CPU, as with ``map_location="cpu"``."""
+        return self.held.__reduce_ex__(protocol)

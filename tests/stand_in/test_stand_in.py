@@ -1,3 +1,5 @@
+"""Runs every check_*.py here. To run one alone, give its path to pytest."""
+
 import os
 import subprocess
 import sys
@@ -5,8 +7,9 @@ from pathlib import Path
 
 
 def test_the_python_side_on_a_stand_in_device():
-    # In a process of its own, since the device cannot be unregistered.
-    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("checks.py")]
+    # In a process of their own, since the device cannot be unregistered.
+    checks = sorted(Path(__file__).parent.glob("check_*.py"))
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *checks]
     environment = os.environ | {"FCL_EXT_BACKEND": ""}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

@@ -1,25 +1,22 @@
-"""The Python side on a device that the kernels cannot serve. test_stand_in.py runs this file."""
+"""The operators, the loss and the monitor on a device that the kernels cannot serve."""
 
 import warnings
 
 import pytest
 import torch
 from operator_calls import CALLS, FISHER, NEED_EIGENVALUES, run
-from stand_in.device import DEVICE, Remote, Watch
+from stand_in.device import DEVICE, Remote
+from stand_in.watch import Watch
 from views import OBJECTIVES, assert_near, random_views, value_and_gradient
 
 from fcl_ext import FisherLoss, reference
 from fcl_ext.ops import backend
-from fcl_ext.ops.torch_backend.linalg import widest_type
-
-pytestmark = pytest.mark.filterwarnings("ignore:fcl-ext uses its torch back end")
 
 EIGH = {"_linalg_eigh"}
 
 
 def watched(function, *tensors, like_apple=False):
-    widest_type.cache_clear()
-    with Watch(like_apple) as watch, torch.autograd.set_multithreading_enabled(False):
+    with Watch(like_apple) as watch:
         results = function(*(each if each is None else Remote(each) for each in tensors))
     return [each.held for each in results], watch
 
@@ -27,14 +24,6 @@ def watched(function, *tensors, like_apple=False):
 def loss_of(objective, **options):
     criterion = FisherLoss(objective=objective, **options)
     return lambda views, labels: value_and_gradient(criterion, views, labels=labels)
-
-
-def test_the_watch_sees_what_it_should():
-    z = torch.ones(3)
-    with pytest.raises(AssertionError, match="two devices"):
-        watched(lambda remote: [remote + z], z)
-    for read in (torch.Tensor.cpu, torch.nonzero, lambda x: bool(x[0]), lambda x: x[x > 0]):
-        assert watched(lambda remote, read=read: [read(remote), remote][1:], z)[1].transfers
 
 
 @pytest.mark.parametrize(
@@ -47,7 +36,6 @@ def test_only_eigh_reads_the_host(name, n, d):
     assert_near(results, run(name, views, reference), 1e-9)
 
 
-@pytest.mark.parametrize("like_apple", [False, True])
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize("width", [5, 50])
 @pytest.mark.parametrize(("count", "labelled"), [(2, False), (4, False), (1, True), (2, True)])
@@ -62,7 +50,6 @@ def test_the_defaults_stay_in_float32(count, labelled, width, objective, like_ap
 
 
 @pytest.mark.parametrize("options", [{"reg": 9e-5}, {"normalize": False}], ids=str)
-@pytest.mark.parametrize("like_apple", [False, True])
 def test_arguments_that_bound_nothing_take_the_widest_type(options, like_apple):
     views, loss = random_views(20, 5, dtype=torch.float32), loss_of("logdet", **options)
     results, watch = watched(loss, views, None, like_apple=like_apple)
@@ -72,7 +59,6 @@ def test_arguments_that_bound_nothing_take_the_widest_type(options, like_apple):
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
-@pytest.mark.parametrize("like_apple", [False, True])
 def test_failures_are_nan(objective, like_apple):
     views, labels = random_views(8, 3, dtype=torch.float32), torch.tensor([0, 1, -1, 1] * 2)
     singular = loss_of(objective, reg=0.0), views * torch.tensor([1, 0, 1]), None

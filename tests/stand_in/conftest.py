@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=[False, True], ids=["nvidia", "apple"])
+def like_apple(request):
+    return request.param
