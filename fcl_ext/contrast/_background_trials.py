@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from fcl_ext._common.rank_tests import (
+    least_spread_p_value,
+    spread_p_value,
+)
 from fcl_ext._common.ranks import ALONE
 from fcl_ext._sweep.covariances import Contrast, contrast_groups
 from fcl_ext.contrast import _held_out_choice
 from fcl_ext.contrast._cpca import CPCA
 from fcl_ext.contrast._inputs import Source, stacked
-from fcl_ext.contrast._rank_tests import (
-    least_spread_p_value,
-    spread_p_value,
-)
 from fcl_ext.contrast._resampling import Fold, for_refits, stratified_half
 
 

@@ -6,6 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from fcl_ext._common.rank_tests import (
+    cluster_p_value,
+    least_cluster_p_value,
+)
 from fcl_ext._common.ranks import ALONE
 from fcl_ext._sweep.clusters import sweep_clusters, toward_clusters
 from fcl_ext._sweep.columns import Columns
@@ -15,10 +19,6 @@ from fcl_ext._sweep.rows import Table
 from fcl_ext.contrast._ccpca import CCPCA, thinned
 from fcl_ext.contrast._inputs import Source, labelled
 from fcl_ext.contrast._labels import Labels, labels_for
-from fcl_ext.contrast._rank_tests import (
-    cluster_p_value,
-    least_cluster_p_value,
-)
 from fcl_ext.contrast._resampling import Fold, for_refits, stratified_half
 
 

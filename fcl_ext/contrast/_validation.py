@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from fcl_ext._common.rank_tests import holm
 from fcl_ext.contrast._background_trials import BackgroundTrials
 from fcl_ext.contrast._ccpca import CCPCA
 from fcl_ext.contrast._cluster_trials import ClusterTrials
 from fcl_ext.contrast._cpca import CPCA
-from fcl_ext.contrast._rank_tests import holm
 from fcl_ext.contrast._resampling import Fold
 
 LEVEL = 0.05

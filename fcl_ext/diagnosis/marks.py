@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from fcl_ext.contrast._rank_tests import cluster_p_value
+from fcl_ext._common.rank_tests import cluster_p_value
 from fcl_ext.shortcuts._marks import differences, grown, reduced, region_of
 from fcl_ext.training.data.split import Split
 

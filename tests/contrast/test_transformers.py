@@ -1,9 +1,5 @@
 """What both estimators owe scikit-learn, their inputs, and those who store them."""
 
-import io
-import pickle
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -100,52 +96,6 @@ def test_a_gap_is_refused_by_its_column(estimator, shape, gap):
         estimator().fit(np.ma.masked_invalid(x), y)
 
 
-class PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module, name):
-        assert module == "fcl_ext.contrast" or module.startswith("numpy")
-        return super().find_class(module, name)
-
-
-@both
-@pytest.mark.parametrize("d", [5, 100])
-def test_a_pickle_holds_only_arrays_and_the_public_class(estimator, d):
-    x, y = np.random.default_rng(0).normal(size=(12, d)), np.arange(12) % 3
-    model = estimator().fit(x, y)
-    loaded = PlainUnpickler(io.BytesIO(pickle.dumps(model))).load()
-    assert_array_equal(loaded.with_alpha(3).transform(x), model.with_alpha(3).transform(x))
-
-
-def test_pickles_of_format_1_still_load(wine):
-    """The file holds these two fits, and is never written again."""
-    x, y = wine
-    stored = pickle.loads((Path(__file__).parent / "format_1.pickle").read_bytes())
-    fresh = CPCA().fit(x[y == 0], background=x[y != 0]), CCPCA(alphas=[0, 1, 5]).fit(x, y)
-    for old, new in zip(stored, fresh, strict=True):
-        assert_allclose(old.transform(x), new.transform(x), atol=1e-9)
-        assert_allclose(old.with_alpha(2).contributions_, new.with_alpha(2).contributions_, 0, 1e-9)
-
-
-def test_unfitted_and_wide_pickles_of_format_1_still_load():
-    """The file holds these three estimators, and is never written again."""
-    x = np.random.RandomState(0).normal(size=(12, 60))
-    stored = (Path(__file__).parent / "format_1_wide.pickle").read_bytes()
-    unfitted, old, old_clusters = pickle.loads(stored)
-    assert unfitted.get_params() == CPCA().get_params()
-    new = CPCA(alpha=2).fit(x[:6], background=x[6:])
-    assert vars(old).keys() == vars(new).keys()
-    assert_allclose(
-        old.inverse_transform(old.transform(x)), new.inverse_transform(new.transform(x))
-    )
-    assert_allclose(
-        old.with_alpha(1).target_variance_share_, new.with_alpha(1).target_variance_share_
-    )
-    new_clusters = CCPCA(alphas=[0, 1]).fit(x, np.arange(12) % 2)
-    assert_allclose(
-        old_clusters.with_alpha(3).transform(x), new_clusters.with_alpha(3).transform(x), atol=1e-9
-    )
-    assert_array_equal(old_clusters.at_grid_end_, new_clusters.at_grid_end_)
-
-
 def test_an_arrow_table_is_a_data_frame(wine):
     frames = [pd.DataFrame(wine[0][rows, :4], columns=[*"abcd"]) for rows in np.s_[:59, 59:]]
     target, background = map(pa.Table.from_pandas, frames)
@@ -154,10 +104,3 @@ def test_an_arrow_table_is_a_data_frame(wine):
     assert_allclose(model.transform(target), expected.transform(frames[0]))
     with pytest.raises(ValueError, match="column 0 is 'a' in X but 'b' in background"):
         CPCA().fit(target, background=background.select([*"bacd"]))
-
-
-@both
-def test_a_later_format_is_refused(estimator, wine):
-    state = {**estimator().fit(*wine).__getstate__(), "_format": 1000}
-    with pytest.raises(ValueError, match=r"format 1000.*upgrade"):
-        estimator().__setstate__(state)

@@ -1,13 +1,12 @@
 """Carries out `fcl contrast`: reads the tables, builds the report and writes it."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fcl_ext._common.csv import csv_text
-from fcl_ext._common.files import check_folder, write_files
+from fcl_ext._common.output import Output
 from fcl_ext.contrast import CCPCA, CPCA
 from fcl_ext.contrast._inputs import check_image_shape
 from fcl_ext.contrast._report import background, clusters, common, counts, inputs
@@ -17,7 +16,7 @@ from fcl_ext.contrast._report.progress import stage
 if TYPE_CHECKING:
     from fcl_ext.contrast._report.clustering import Clustering
 
-_FILES = ("contributions.csv", "scores.csv", "summary.json", "report.html")
+_ALWAYS_WRITTEN = ("contributions.csv", "scores.csv", "summary.json")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,13 +60,16 @@ OPTIONS = {field.name for field in dataclasses.fields(Request)}
 
 def run(request: Request) -> dict[str, Any]:
     """Returns the summary."""
-    check_folder(request.out)
-    earlier = ["clusters.csv"] if _has_found_clusters(request.out) else []
-    for name in [*_FILES, *earlier, *(["clusters.csv"] if request.cluster else [])]:
-        for path in filter(None, (request.table, request.background)):
-            if (request.out / name).resolve() == path.resolve():
-                raise ValueError(f"the report would replace {path}; choose another --out")
-
+    names = [*_ALWAYS_WRITTEN, *["report.html"] * (not request.no_page)]
+    names += ["clusters.csv"] * bool(request.cluster)
+    # An earlier run's page must not stay beside this run's numbers.
+    output = Output(
+        request.out,
+        "contrast",
+        names,
+        obsolete=["report.html", "clusters.csv"],
+        inputs=[request.table, request.background],
+    )
     findings, clustering = _examine(request, _read(request))
     settings = request.given("layer", "normalize", "top_features", "max_features")
     findings.summary["settings"].update(settings)
@@ -79,8 +81,7 @@ def run(request: Request) -> dict[str, Any]:
             from fcl_ext.contrast._report import pages  # matplotlib is slow to import.
 
             files["report.html"] = pages.page(findings, clustering, progress)
-    # An earlier run's page must not stay beside this run's numbers.
-    write_files(request.out, files, obsolete=[*earlier, "report.html"])
+    output.write(files)
     return findings.summary
 
 
@@ -135,11 +136,3 @@ def _clusters_csv(given: Input, clustering: "Clustering") -> str:
     columns = given.table.positions, clustering.labels, *clustering.points.T
     body = zip(*(column.tolist() for column in columns), strict=True)
     return csv_text([["row", "cluster", "x", "y"], *body])
-
-
-def _has_found_clusters(folder: Path) -> bool:
-    """Whether the folder's clusters.csv is an earlier run's, and so not the user's own."""
-    try:
-        return "cluster" in json.loads((folder / "summary.json").read_bytes())["settings"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False

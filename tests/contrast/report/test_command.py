@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from fcl_ext import CCPCA, CPCA
 from fcl_ext._common import memory as _memory
 from fcl_ext._common.csv import csv_text
-from fcl_ext._common.files import write_files
+from fcl_ext._common.output import Output
 from fcl_ext.cli import main
 from fcl_ext.contrast._report import clustering, pages
 
@@ -164,18 +164,21 @@ def test_a_failed_run_says_why_and_changes_nothing(
     save(tmp_path / "b.csv", [*"abc", "same", "d"], values, ["text"] * 120)
     np.save("narrow.npy", values[:, :3])
     np.save("wide.npy", values)
-    write_files(tmp_path / "contrast", {"report.html": "old", "contributions.csv": "old"})
+    earlier = {"report.html": "old", "contributions.csv": "old", "scores.csv": "old"}
+    Output(tmp_path / "contrast", "contrast", earlier).write(earlier)
+    before = contents(tmp_path / "contrast")
     assert main(["contrast", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
-    assert contents(tmp_path / "contrast") == {"report.html": b"old", "contributions.csv": b"old"}
+    assert contents(tmp_path / "contrast") == before
 
 
-def test_a_failure_while_replacing_restores_every_file(tmp_path):
-    write_files(tmp_path, {"a": "old", "stale": "old"})
-    (tmp_path / "c").mkdir()
-    with pytest.raises(OSError, match="/c is a folder"):
-        write_files(tmp_path, dict.fromkeys("abc", "new"), obsolete=["stale"])
-    assert contents(tmp_path) == {"a": b"old", "stale": b"old", "c": False}
+@pytest.mark.parametrize("name", ["scores.csv", "summary.json", "report.html"])
+def test_a_users_own_file_stops_the_run_before_the_fit(tmp_path, monkeypatch, capsys, name):
+    monkeypatch.setattr(CCPCA, "fit", lambda *_, **__: pytest.fail("the fit began"))
+    (tmp_path / name).write_text("the user's own")
+    assert main(["contrast", "--out", str(tmp_path)]) == 1
+    assert f"{name} was not written by fcl contrast" in capsys.readouterr().err
+    assert contents(tmp_path) == {name: b"the user's own"}
 
 
 def test_a_job_too_large_is_refused_before_the_fit(tmp_path, monkeypatch, capsys):

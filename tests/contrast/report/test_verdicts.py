@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
 from fcl_ext import CCPCA, CPCA
+from fcl_ext._common.output import Output
 from fcl_ext.contrast import validate
 
 
@@ -147,10 +148,14 @@ def test_scores_carry_the_rows_names_as_text(tmp_path, save, contrast, shifted, 
     assert (tmp_path / "scores.csv").read_bytes().startswith(b"\xef\xbb\xbf")
 
 
-def test_without_a_page_no_earlier_page_stays(tmp_path, contrast, sets):
-    (tmp_path / "report.html").write_text("an earlier run's")
+def test_without_a_page_an_earlier_page_goes_and_the_users_own_stays(tmp_path, contrast, sets):
+    page = tmp_path / "report.html"
+    Output(tmp_path, "contrast", [page.name]).write({page.name: "an earlier run's"})
     contrast(tmp_path, *sets[2])
-    assert not (tmp_path / "report.html").exists()
+    assert not page.exists()
+    page.write_text("the user's own")
+    contrast(tmp_path, *sets[2])
+    assert page.read_text() == "the user's own"
 
 
 def test_a_terminal_sees_each_stage(tmp_path, contrast, sets, capsys, monkeypatch):

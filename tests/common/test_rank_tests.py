@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import mannwhitneyu
 
-from fcl_ext.contrast import _rank_tests as tests
+from fcl_ext._common import rank_tests as tests
 
 
 @pytest.mark.parametrize(("m", "n"), [(1, 30), (3, 200), (40, 5), (12, 12), (30, 60)])
