@@ -1,5 +1,6 @@
 """Float32 products with all their digits, whatever the user has set for the rest of a model."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -17,6 +18,10 @@ _SETTINGS: list[Any] = [
 _lock = threading.Lock()
 _users = 0
 _undo = ExitStack()
+# A child must not inherit the lock from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[object]:

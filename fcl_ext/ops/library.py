@@ -11,6 +11,7 @@ import torch
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _CUDA_LIBRARY = _PACKAGE / "lib" / "libfcl_cuda.so"
+_SOFT_PAUSE = 1  # omp_pause_soft, which keeps settings such as the number of threads.
 _REINSTALL = "Build it with `pip install .` in the source folder."
 
 
@@ -63,8 +64,17 @@ def _cuda_library() -> ctypes.CDLL | str:
 
 
 def load() -> None:
-    torch.ops.load_library(str(_cpu_library(_isa())))
+    torch.ops.load_library(path := str(_cpu_library(_isa())))
     _cuda_library()
+    _end_threads_before_forks(ctypes.CDLL(path))
+
+
+def _end_threads_before_forks(linked: ctypes.CDLL) -> None:
+    """A child would wait for ever for its parent's OpenMP threads. Each now starts its own."""
+    if hasattr(linked, "omp_pause_resource"):  # Found through torch, unless it has no OpenMP.
+        os.register_at_fork(
+            before=lambda: linked.omp_pause_resource(_SOFT_PAUSE, linked.omp_get_initial_device())
+        )
 
 
 class Reach(ctypes.Structure):

@@ -1,5 +1,6 @@
 """Calls from several Python threads, and from forked processes after the parent used its pool."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from operator_calls import CALLS, run
 from torch.utils.data import DataLoader
 from views import assert_identical, random_views
 
-import fcl_ext  # noqa: F401
+from fcl_ext.ops import backend
 
 pytestmark = pytest.mark.large
 
@@ -54,16 +55,26 @@ def test_python_threads(native_cpu, expected):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch forbids autograd in such a fork")
-def test_forked_loader_workers(native_cpu):
+def test_forked_workers_of_a_loader_and_a_pool(native_cpu):
     # In a new process, since after any test's fake tensors torch forbids it as it does with a GPU.
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, __file__], env=env, capture_output=True, text=True)
-    assert done.stdout.strip() == f"{len(JOBS)} identical", done.stderr
+    assert done.stdout.strip() == f"{len(JOBS)} identical, on 2 threads", done.stderr
+
+
+def solve_in_child(job):
+    with backend.forced("torch"):
+        torch.ops.fcl.fisher_loss(*job[1])
+    return solve(job)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(2)
     in_parent = [solve(job) for job in JOBS]
-    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_identical(pool.map_async(solve_in_child, JOBS[1::3]).get(300), in_parent[1::3])
+        threads = pool.apply(torch.get_num_threads)
+    assert_identical(solve(JOBS[0]), in_parent[0])
+    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 300}
     assert_identical(list(DataLoader(JOBS, None, collate_fn=solve, **options)), in_parent)
-    print(len(in_parent), "identical")
+    print(len(in_parent), f"identical, on {threads} threads")
