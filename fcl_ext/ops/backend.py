@@ -62,16 +62,26 @@ def choose(
     if isinstance(reach, str):
         _warn_once(first.device, reach)
         return "torch"
-    samples, order = first.shape[-2:]
+    samples, columns = first.shape[-2:]
     if labels is not None and samples > reach.labels:
         return "torch"
-    if not only_scatter:
-        paired = labels is None and len(views) == 2
-        order = min(order, samples if paired else len(views) * samples)
-    # A block is slow once its matrix has left shared memory. The scatter needs no whole matrix, and
-    # torch's eigh is slow too, goes through a batch one by one, and cannot be captured in a graph.
-    resident = reach.float64 if first.dtype == torch.float64 else reach.float32
-    return "native" if order <= (reach.any if needs_eigh or only_scatter else resident) else "torch"
+    rows = samples if labels is None and len(views) == 2 else len(views) * samples
+    order = columns if only_scatter else min(rows, columns)
+    if needs_eigh or only_scatter:
+        # The scatter needs no whole matrix. torch's eigh makes the host wait for the card, and
+        # cannot be captured in a graph.
+        most = reach.any
+    elif first.dtype == torch.float64:
+        # Most cards are 32 or 64 times slower in it, so one block cannot also wait for memory.
+        most = reach.float64
+    else:
+        most = reach.any if columns <= rows else _widest_order(reach)
+    return "native" if order <= most else "torch"
+
+
+def _widest_order(reach: library.Reach) -> int:
+    """With more columns than rows a block has up to seven times the work, as at twice the order."""
+    return max(reach.float32, reach.any // 2)
 
 
 def describe(device: torch.device) -> list[str]:
@@ -84,8 +94,8 @@ def describe(device: torch.device) -> list[str]:
         return ["The native kernels serve every size."]
     return [
         "A problem's order is the lesser of its columns and rows; two views' rows count once.",
-        f"The native kernels serve the loss up to order {reach.float32} ({reach.float64} in "
-        "float64), as far as a matrix fits this card's shared memory.",
+        f"The native kernels serve the loss up to order {reach.any}; up to {_widest_order(reach)} "
+        f"with more columns than rows; and up to {reach.float64} in float64.",
         f"They serve margin, the spectrum and generalized_eigh up to order {reach.any}, the "
         f"scatter matrices up to {reach.any} columns, and up to {reach.labels:,} labels.",
         "The torch back end serves all larger problems, on the whole card.",

@@ -84,7 +84,7 @@ def test_the_papers_size(device, name):
 
 
 # Past 128 a lane holds two quads and a root has two lanes, and past 132 a square leaves an H100's
-# shared memory. Past 220 the torch back end takes over, or with an eigensolve past 256.
+# shared memory. Past 256 the torch back end takes over.
 @pytest.mark.parametrize(
     ("name", "n", "d"),
     [

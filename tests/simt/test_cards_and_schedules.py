@@ -50,7 +50,7 @@ def test_the_papers_size_on_smaller_cards(machine, kilobytes):
 def test_the_largest_order_fits_the_smallest_card(machine):
     machine.shared_bytes = 64 << 10
     views = random_views(256, 256)
-    # Only an eigensolve is sent this far, but it has the same layouts and takes longer.
+    # A float32 problem of this order can be solved again in float64.
     options = True, 0.01, 1.0, OBJECTIVES.index("logdet"), True, None, True
     loss, gradient = torch.ops.fcl._loss_and_gradient(list(views), None, None, *options)
     assert_near((loss, gradient), value_and_gradient(reference.fisher_loss, views), 1e-10)
