@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fcl_ext.doctor.cases import Case, all_cases
 from fcl_ext.ops import backend
+from fcl_ext.ops.torch_backend.linalg import widest_type
 
 # On relative errors. Correct float32 leaves about 1e-6 in these cases, and TF32 about 3e-4.
 _BOUNDS = {torch.float32: 5e-5, torch.float64: 1e-10}
@@ -34,7 +35,7 @@ class Check:
 
 
 def check_all(device: torch.device) -> list[Check]:
-    dtypes = [torch.float32, torch.bfloat16] + [torch.float64] * (device.type != "mps")
+    dtypes = dict.fromkeys([torch.float32, torch.bfloat16, widest_type(device)])
     return [each for dtype in dtypes for case in all_cases(dtype) for each in check(case, device)]
 
 
@@ -53,7 +54,7 @@ def _compare(case: Case, forced: str | None, device: torch.device, expected: Res
     dtype = str(case.inputs[0].dtype).removeprefix("torch.")
     found = Check(case.operator, case.size, dtype, forced or "native")
     # The operators promise to do without TF32, whatever the user has set.
-    with backend.forced(forced), _cuda_precision("tf32"):
+    with backend.forced(forced), _tf32_allowed():
         try:
             inputs = [each.to(device, copy=True) for each in case.inputs]
             if not case.is_contrast:
@@ -107,10 +108,11 @@ def _judge(
 
 
 @contextmanager
-def _cuda_precision(name: str) -> Iterator[None]:
+def _tf32_allowed() -> Iterator[None]:
+    """Through the older setting, which cannot be read once the newer one alone has changed."""
     products = torch.backends.cuda.matmul
-    before, products.fp32_precision = products.fp32_precision, name
+    before, products.allow_tf32 = products.fp32_precision, True
     try:
         yield
     finally:
-        products.fp32_precision = before
+        products.allow_tf32, products.fp32_precision = before == "tf32", before

@@ -166,7 +166,8 @@ def _cpca_sweep(order: int, dtype: torch.dtype) -> Case:
 
     def solve(solver: Callable[..., Any], *covariances: Tensor) -> tuple[Tensor, Tensor]:
         values, vectors = solver(*covariances, 2)
-        return values, vectors.mT @ vectors
+        # The projector, by no matrix product, which the checks allow to be rounded to TF32.
+        return values, (vectors[..., None] * vectors[..., None, :]).sum(-3)
 
     call, definition = partial(solve, sweep), partial(solve, _top_pairs)
     pencil = _pencil(order, 16 * 0.5 ** torch.arange(order), dtype)

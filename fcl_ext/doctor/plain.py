@@ -1,7 +1,8 @@
 """The loss as a careful user would write it in PyTorch: the rival in every timing.
 
 Unlike ``reference``, it checks no argument and guards no edge case, so that a speed-up over it owes
-nothing to overhead that a user's own code would not have.
+nothing to overhead that a user's own code would not have. Nor does it make a GPU wait for the host,
+as ``bincount`` and ``cholesky`` would, except in the eigensolver, where torch leaves no choice.
 """
 
 import torch
@@ -16,7 +17,7 @@ def logdet_loss(z: Tensor, labels: Tensor, classes: int, reg: float = 0.01) -> T
     count, width = z.shape
     z = functional.normalize(z)
     z = z - z.mean(0)
-    members = labels.bincount(minlength=classes).unsqueeze(1)
+    members = z.new_zeros(classes).scatter_add_(0, labels, z.new_ones(count)).unsqueeze(1)
     class_sums = z.new_zeros(classes, width).index_add(0, labels, z)
     class_means = class_sums / members
     # The scatters' common factor cancels in a ratio of determinants, once the ridge has it too.
@@ -27,7 +28,7 @@ def logdet_loss(z: Tensor, labels: Tensor, classes: int, reg: float = 0.01) -> T
     else:
         deviations = z - class_means[labels]
         total, within = ridge.addmm(z, z.T), ridge.addmm(deviations, deviations.T)
-    pivot_ratios = linalg.cholesky(within).diagonal() / linalg.cholesky(total).diagonal()
+    pivot_ratios = _factor(within).diagonal() / _factor(total).diagonal()
     return pivot_ratios.log().sum() * (2 / min(classes - 1, width))
 
 
@@ -37,12 +38,16 @@ def margin_loss(z1: Tensor, z2: Tensor, reg: float, margin: float) -> Tensor:
     first, second = functional.normalize(z1, dim=-1), functional.normalize(z2, dim=-1)
     gaps, sums = first - second, first + second
     # Both scatters are 2n times too large here, which leaves their eigenvalues as they are.
-    lower = linalg.cholesky(gaps.mT @ gaps + _ridge(2 * count * reg, width, z1))
+    lower = _factor(gaps.mT @ gaps + _ridge(2 * count * reg, width, z1))
     whitened = linalg.solve_triangular(lower, (sums - sums.mean(-2, True)).mT, upper=False)
     values = linalg.eigvalsh(whitened @ whitened.mT)[..., max(width - count + 1, 0) :]
     least = values.masked_fill(values <= NULL_SHARE * values[..., -1:], torch.inf).amin(-1, True)
     chosen = values < least + margin
     return -(values * chosen).sum(-1) / chosen.sum(-1)
+
+
+def _factor(matrix: Tensor) -> Tensor:
+    return linalg.cholesky_ex(matrix).L
 
 
 def _ridge(size: float, order: int, like: Tensor) -> Tensor:

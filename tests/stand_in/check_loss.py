@@ -9,7 +9,7 @@ from stand_in.device import DEVICE, Remote
 from stand_in.watch import Watch
 from views import OBJECTIVES, assert_near, random_views, value_and_gradient
 
-from fcl_ext import FisherLoss, reference
+from fcl_ext import FisherLoss, FisherMonitor, reference
 from fcl_ext.ops import backend
 
 EIGH = {"_linalg_eigh"}
@@ -75,3 +75,39 @@ def test_there_is_one_warning_with_the_reason():
             watched(lambda z, name=name: run(name, z), random_views(8, 3))
     assert len(caught) == 1
     assert f"on {DEVICE}, because it has no kernels for remote" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_reference(name):
+    """It is plain PyTorch, which follows the user's TF32 setting and needs torch's eigh."""
+    views = random_views(40, 6, dtype=torch.float32)
+    with Watch(like_apple=name not in NEED_EIGENVALUES, tf32=False):
+        results = [each.cpu() for each in run(name, views.to(DEVICE), reference)]
+    assert_near(results, run(name, views.double(), reference), 2e-5)
+
+
+@pytest.mark.parametrize("name", ["logdet", "labels", "scatter", "classes", "eigh", "spectral"])
+def test_second_derivatives(name, like_apple):
+    def curvature(views):
+        views.requires_grad_()
+        value = CALLS[name](torch.ops.fcl, *views).square().sum()
+        (gradient,) = torch.autograd.grad(value, views, create_graph=True)
+        return gradient.detach(), *torch.autograd.grad(gradient.square().sum(), views)
+
+    views = random_views(40, 6, dtype=torch.float32)
+    with Watch(like_apple, tf32=False):
+        results = [each.cpu() for each in curvature(views.to(DEVICE))]
+    assert_near(results, curvature(views.double()), 2e-5)
+
+
+@pytest.mark.parametrize("shape", [(30, 5), (4, 50)], ids=str)
+def test_the_monitor(shape, like_apple):
+    def scores(device):
+        monitor = FisherMonitor()
+        for views in random_views(3, *shape, dtype=torch.float32).to(device).unbind(1):
+            monitor.update(*views)
+        return monitor.compute()
+
+    with Watch(like_apple):
+        found = scores(DEVICE)
+    torch.testing.assert_close(found, scores("cpu"), rtol=1e-7, atol=1e-9)

@@ -34,6 +34,8 @@ class Driver(_DummyBackendModule):
     def manual_seed_all(self, seed):
         self.generator.manual_seed(seed)
 
+    manual_seed = manual_seed_all
+
     def get_rng_state(self, device=None):
         return self.generator.get_state()
 
