@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fcl_ext import ops, reference, shortcuts  # noqa: F401
-from fcl_ext._diagnose import Diagnosis, diagnose
+from fcl_ext._images.encoder import load_encoder
+from fcl_ext.diagnosis.api import Diagnosis, diagnose
 from fcl_ext.loss import FisherLoss
 from fcl_ext.monitor import FisherMonitor
 from fcl_ext.ops.library import build_info
@@ -20,6 +21,7 @@ __all__ = [
     "FisherMonitor",
     "build_info",
     "diagnose",
+    "load_encoder",
     "reference",
     "shortcuts",
 ]

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from fcl_ext.training.data import public
+from fcl_ext._images.data import public
 
 # The shapes of Table 1 in the supplement of Fujiwara, Kwon and Ma.
 SHAPES = [(n, d) for n in (100, 1_000, 10_000, 100_000) for d in (10, 100, 1_000)]

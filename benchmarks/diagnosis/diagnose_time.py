@@ -13,8 +13,8 @@ from PIL import Image
 from benchmarks.diagnosis.planting import plant
 from benchmarks.timing import machine, markdown_table
 from benchmarks.training.cells import parser
+from fcl_ext._images.data import load
 from fcl_ext.training.config import resolve
-from fcl_ext.training.data import load
 
 PHOTOS, SIDE, MARKED = 2000, 256, "roses"
 RUNS = {

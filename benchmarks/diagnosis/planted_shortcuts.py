@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from benchmarks.diagnosis.planting import plant
 from benchmarks.timing import machine, markdown_table
 from benchmarks.training.cells import Cells, cifar_parser
+from fcl_ext._images import probes
+from fcl_ext._images.data import Dataset, Split
+from fcl_ext._images.features import embed
 from fcl_ext.diagnosis.sample import USUAL_SIZE
 from fcl_ext.diagnosis.ties import find_ties
-from fcl_ext.training import files, probes
+from fcl_ext.training import files
 from fcl_ext.training.config import resolve
-from fcl_ext.training.data import Dataset, Split
-from fcl_ext.training.evaluation import embed
 
 KINDS = ("logo", "text", "watermark", "border", "cast", "white balance")
 STRENGTHS = (0.05, 0.1, 0.25, 0.5, 1.0)

@@ -11,13 +11,16 @@ from typing import Any
 import torch
 
 from benchmarks.timing import RESULTS, machine
-from fcl_ext.training import checkpoint, files, scoring
+from fcl_ext._common.devices import choose_device
+from fcl_ext._images.data import Dataset, load
+from fcl_ext._images.runs import NAME
+from fcl_ext._images.settings import DATA_ROOT
+from fcl_ext.training import files, scoring
 from fcl_ext.training.checkpoint import Checkpoint
-from fcl_ext.training.config import DATA_ROOT, Config, resolve
-from fcl_ext.training.data import Dataset, load
+from fcl_ext.training.config import Config, resolve
 from fcl_ext.training.evaluation import evaluate
 from fcl_ext.training.pretraining import Runtime, pretrain
-from fcl_ext.training.world import World, choose_device
+from fcl_ext.training.world import World
 
 Settings = dict[str, Any]
 Scores = dict[str, Any]
@@ -71,7 +74,7 @@ class Cells:
         self._data: dict[tuple[Any, ...], Dataset] = {}
 
     def __call__(self, settings: Settings) -> Scores:
-        """The scores of a run with these settings of ``fcl train``."""
+        """The scores of a run with these settings of ``fcl train``: plain, unless ``robust``."""
         config = resolve(**settings)
 
         def measure() -> Scores:
@@ -99,7 +102,7 @@ class Cells:
 
     def checkpoint(self, settings: Settings) -> Checkpoint:
         config = resolve(**settings)
-        path = self._folder(config) / checkpoint.NAME
+        path = self._folder(config) / NAME
         stored = Checkpoint.load(path) if path.exists() else None
         runtime = Runtime(World(self.device), self.root)
         return pretrain(config, self.data(config), runtime, lambda state: state.save(path), stored)

@@ -12,13 +12,15 @@ from benchmarks.diagnosis.planting import plant
 from benchmarks.timing import machine, markdown_table
 from benchmarks.training.cells import Scores, parser
 from benchmarks.training.results import spread
-from fcl_ext.training import files, probes
+from fcl_ext._common.devices import choose_device
+from fcl_ext._images import probes
+from fcl_ext._images.data import Dataset, Split, load
+from fcl_ext._images.features import embed
+from fcl_ext.training import files
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import resolve
-from fcl_ext.training.data import Dataset, Split, load
-from fcl_ext.training.evaluation import embed
 from fcl_ext.training.pretraining import Runtime, pretrain
-from fcl_ext.training.world import World, choose_device
+from fcl_ext.training.world import World
 
 ENCODER = "timm/resnet18.a1_in1k"
 FLOWERS = {"dataset": "digits-on-flowers", "digits": 0, "augment": "simclr", "encoder": ENCODER}

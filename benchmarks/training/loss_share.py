@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from benchmarks.loss.rivals import fisher_loss
 from benchmarks.timing import RESULTS, machine, markdown_table, time_in_turn
-from fcl_ext.training.augment import Augment
+from fcl_ext._common.devices import choose_device
+from fcl_ext._images.augment import Augment
+from fcl_ext._images.data import Split, load
+from fcl_ext._images.settings import DATA_ROOT
 from fcl_ext.training.batches import augmented_views, shuffled_batches
-from fcl_ext.training.config import DATA_ROOT, Config, resolve
-from fcl_ext.training.data import Split, load
-from fcl_ext.training.encoders import build_encoder
+from fcl_ext.training.config import Config, resolve
 from fcl_ext.training.loop import Stage
 from fcl_ext.training.methods import build_method
-from fcl_ext.training.world import World, choose_device
+from fcl_ext.training.world import World
 
 OBJECTIVES = (Config.objective, "margin")
 WIDTHS = (32, 128, 512)
@@ -33,7 +34,7 @@ def _prepared(config: Config, images: Split, world: World) -> tuple[Stage, Itera
     batches = partial(shuffled_batches, len(images), config.batch_size, config.seed)
     augment = Augment(config.augment, config.min_crop)
     views = augmented_views(images, batches, augment, config, config.seed, world)
-    encoder = build_encoder(config, images.input_shape)
+    encoder = config.network.build(images.input_shape)
     method = build_method(config, *encoder, config.batch_size, False)
     return Stage(config, method, world, compiled=False), views
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from benchmarks.training.cells import Cells, Settings, cifar_parser
 from benchmarks.training.results import Page
 from benchmarks.training.tuning import PAPER_FCL, TRIALS, Tuner
-from fcl_ext.training.data.public import unpacked
+from fcl_ext._images.data.public import unpacked
 
 DATASETS = ("stl10", "cifar10", "cifar100", "tiny-imagenet")
 # Table 3 heads its second column CIFAR100 → CIFAR100, which is taken for a misprint.

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from benchmarks.training.cells import Cells, parser
 from benchmarks.training.results import Page, spread
 from benchmarks.training.tuning import DEFAULT_FCL, PAPER_FCL, Tuner
+from fcl_ext._images.probes import nearest_labels
 from fcl_ext.training.config import resolve
-from fcl_ext.training.probes import nearest_labels
 
 METHODS = (PAPER_FCL, DEFAULT_FCL, "SimCLR")
 PAPER_ACCURACY = {PAPER_FCL: "*0.853*", "SimCLR": "*0.580*"}

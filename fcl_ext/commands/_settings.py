@@ -6,7 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fcl_ext.training.config import DATA_ROOT, DATASETS, Config, flag, resolve
+from fcl_ext._images.settings import DATA_ROOT, NAMED_SETS, flag
+from fcl_ext.training.config import Config, resolve
 
 if TYPE_CHECKING:
     from fcl_ext.training.checkpoint import Checkpoint
@@ -21,11 +22,11 @@ def _path(text: str) -> Path:
 
 
 def _dataset(text: str) -> str:
-    if text.lower() in DATASETS and (text in DATASETS or not Path(text).is_dir()):
+    if text.lower() in NAMED_SETS and (text in NAMED_SETS or not Path(text).is_dir()):
         return text.lower()
     if not _path(text).is_dir():
         raise argparse.ArgumentTypeError(
-            f"{text!r} is neither a folder nor one of {', '.join(DATASETS)}"
+            f"{text!r} is neither a folder nor one of {', '.join(NAMED_SETS)}"
         )
     return str(_path(text))
 
@@ -37,9 +38,9 @@ def add_settings(
     for name in names:
         setting = SETTINGS[name]
         options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": setting.metadata["help"]}
-        if show_defaults and setting.default != "":
+        if show_defaults and setting.default not in ("", None):
             options["help"] += f" (default: {setting.default})"
-        if setting.type is bool:
+        if setting.type in (bool, bool | None):
             options["action"] = argparse.BooleanOptionalAction
         elif "choices" in setting.metadata:
             options |= {"type": setting.type, "choices": setting.metadata["choices"]}
@@ -82,7 +83,8 @@ def add_encoder(parser: argparse.ArgumentParser) -> None:
 
 def chosen_encoder(args: argparse.Namespace) -> tuple["Checkpoint", dict[str, Any]]:
     """The run or the pretrained model that the flags name, and the changes to its settings."""
-    from fcl_ext.training.checkpoint import NAME, Checkpoint
+    from fcl_ext._images.runs import NAME
+    from fcl_ext.training.checkpoint import Checkpoint
 
     given, path = given_settings(args), args.checkpoint
     if bool(path) == bool({"encoder", "weights"} & given.keys()):
@@ -110,9 +112,4 @@ def chosen_encoder(args: argparse.Namespace) -> tuple["Checkpoint", dict[str, An
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
-    given = {name: value for name, value in vars(args).items() if name in SETTINGS}
-    if given.get("dataset") == "folder":
-        if args.data is None:
-            raise ValueError("--dataset folder needs the folder's path in --data")
-        given["dataset"] = str(args.data)
-    return given
+    return {name: value for name, value in vars(args).items() if name in SETTINGS}

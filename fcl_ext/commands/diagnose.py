@@ -12,7 +12,7 @@ import textwrap
 from itertools import takewhile
 from pathlib import Path
 
-from fcl_ext._diagnose import diagnose_sample
+from fcl_ext._images.settings import DATA_ROOT
 from fcl_ext.commands._settings import (
     SETTINGS,
     add_encoder,
@@ -22,7 +22,8 @@ from fcl_ext.commands._settings import (
     given_settings,
 )
 from fcl_ext.commands._terminal import say
-from fcl_ext.training.config import DATA_ROOT, PRESETS, resolve
+from fcl_ext.diagnosis.api import FILES, diagnose_sample, files_of
+from fcl_ext.training.config import PRESETS, resolve
 
 # The data's and the views' settings come first. --validation only chooses what is scored.
 _DATA = takewhile(lambda name: name != "method", SETTINGS)
@@ -58,25 +59,29 @@ def run(args: argparse.Namespace) -> None:
             "the folder's path as --dataset."
         )
 
-    from fcl_ext._common.files import check_folder
-    from fcl_ext.diagnosis.encoders import of_checkpoint
+    from fcl_ext._common.devices import choose_device
+    from fcl_ext._common.output import Output
+    from fcl_ext._images.data import load
+    from fcl_ext.diagnosis import encoders
     from fcl_ext.diagnosis.sample import Sample, checked_size
-    from fcl_ext.training.data import load
     from fcl_ext.training.scoring import data_for
-    from fcl_ext.training.world import choose_device
 
     most, device, encoder = checked_size(args.sample, "--sample"), choose_device(args.device), None
-    check_folder(args.out)
+    output = Output(args.out, "diagnose", FILES)
     if args.checkpoint or {"encoder", "weights"} & given.keys():
         stored, changes = chosen_encoder(args)
         config, data = data_for(stored, args.data, most, **changes)
-        encoder = of_checkpoint(stored, device)
+        if stored.pretrained and not stored.stages:
+            encoder = encoders.of_pretrained(config.encoder, stored.pretrained, device)
+        else:
+            encoder = encoders.of_run(stored, device)
     else:
         config = resolve(args.preset, **given)
         data = load(config, args.data or DATA_ROOT, most=most)
-    found = diagnose_sample(Sample(config, data, device, args.sample, encoder))
-    page = found._save_folder(args.out)
-    for line in [*str(found).splitlines(), f"Wrote {page}"]:
+    sample = Sample(config, data, device, config.augmentation, config.seed, args.sample, encoder)
+    found = diagnose_sample(sample)
+    output.write(files_of(found))
+    for line in [*str(found).splitlines(), f"Wrote {args.out / 'report.html'}"]:
         say(_wrapped(line), sys.stderr if line.startswith("note: ") else sys.stdout)
 
 

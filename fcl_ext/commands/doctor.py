@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fcl_ext._common.devices import choose_device
     from fcl_ext.doctor import agreement, machine, speed, text
     from fcl_ext.ops import backend
-    from fcl_ext.training.world import choose_device
 
     device = choose_device(args.device)
     output = args.json and Output(args.json.parent, "doctor", [args.json.name], flag="--json")

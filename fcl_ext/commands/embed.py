@@ -21,8 +21,8 @@ def run(args: argparse.Namespace) -> None:
     if args.out.suffix.lower() != ".csv" or args.out.is_dir():
         raise ValueError(f"--out must name a .csv file, but got {args.out}")
 
+    from fcl_ext._common.devices import choose_device
     from fcl_ext.training import export, files, scoring
-    from fcl_ext.training.world import choose_device
 
     check_folder(args.out.parent)
     if not args.overwrite:

@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fcl_ext._common.devices import choose_device
     from fcl_ext.commands._scores import summary
     from fcl_ext.training import figures, files, scoring
-    from fcl_ext.training.world import choose_device
 
     scores, spectrum, saliency = _OUTPUTS
     check_folder(args.out)
@@ -30,7 +30,6 @@ def run(args: argparse.Namespace) -> None:
     config, data = scoring.data_for(stored, args.data, **changes)
     say_notes(data.notes)
     metrics, trained = scoring.score(stored, config, data, device)
-    files.write_metrics(args.out / scores, metrics)
     drawn = {}
     if stored.history:
         drawn[spectrum] = figures.spectrum_figure(stored.history)
@@ -39,10 +38,10 @@ def run(args: argparse.Namespace) -> None:
         drawn[saliency] = figures.saliency_figure(
             {name: (stored.encoder(), trained.probe)}, data, device
         )
-    pictures = {}
+    contents = {scores: files.metrics_text(metrics).encode()}
     for name, figure in drawn.items():
         figure.savefig(stream := io.BytesIO(), format="png", dpi=120)
-        pictures[name] = stream.getvalue()
-    write_files(args.out, pictures, obsolete=[spectrum, saliency])
-    written = ", ".join(str(args.out / name) for name in (scores, *drawn))
+        contents[name] = stream.getvalue()
+    write_files(args.out, contents, obsolete=[spectrum, saliency])
+    written = ", ".join(str(args.out / name) for name in contents)
     print(f"{summary(metrics)}\nWrote {written}")

@@ -6,7 +6,6 @@ and presets change some defaults; DIR/metrics.json records every setting that wa
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
 from fcl_ext.commands._settings import SETTINGS, add_places, add_settings, given_settings
@@ -23,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing("--overwrite", action="store_true", help="replace the run in DIR")
     add("--preset", choices=PRESETS, help="the paper's settings; flags win over them")
     add_places(parser, "~/.cache/fcl-ext")
-    add("--no-check", action="store_true", help="skip the quick check for shortcuts in the data")
+    add("--no-check", action="store_true", help="skip the check for shortcuts, and so its remedy")
+    add("--tensorboard", action="store_true", help="log to DIR/tensorboard")
     add("--compile", action="store_true", help="train through torch.compile")
     add(
         "--checkpoint-seconds",
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
             "the folder's path as --dataset."
         )
 
-    from fcl_ext.commands._check import inspect_data
+    from fcl_ext.commands._check import say_check, say_start
     from fcl_ext.commands._scores import summary
     from fcl_ext.training.run import METRICS, train
 
@@ -66,7 +66,10 @@ def run(args: argparse.Namespace) -> None:
             checkpoint_seconds=args.checkpoint_seconds,
             resume=args.resume,
             overwrite=args.overwrite,
-            inspect=partial(inspect_data, check=not args.no_check),
+            check=not args.no_check,
+            tensorboard=args.tensorboard,
+            say_start=say_start,
+            say_check=say_check,
         )
     except KeyboardInterrupt:
         print("fcl train: interrupted. --resume goes on from the last checkpoint.", file=sys.stderr)

@@ -1,3 +1,3 @@
-"""What a diagnosis measures, as numbers and sentences. Nothing here is public."""
+"""``fcl_ext.diagnose``, which is in api.py, and what it measures. No name here is public."""
 
 __all__: list[str] = []

@@ -11,14 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from fcl_ext._common.devices import choose_device
+from fcl_ext._images import runs
+from fcl_ext._images.augment import Augment
+from fcl_ext._images.data import Dataset, fitted, load
+from fcl_ext._images.networks import UNTRAINED
+from fcl_ext._images.pretrained import fetch
+from fcl_ext._images.settings import Source
 from fcl_ext.diagnosis import encoders
+from fcl_ext.diagnosis.encoders import Encoder
 from fcl_ext.diagnosis.sample import Sample, checked_size
 from fcl_ext.diagnosis.sources import read_items
-from fcl_ext.training import checkpoint
-from fcl_ext.training.checkpoint import Checkpoint
-from fcl_ext.training.config import UNTRAINED, Config
-from fcl_ext.training.data import Dataset, fitted, load
-from fcl_ext.training.world import choose_device
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ def take_sample(
     device: torch.device | str | None,
 ) -> Sample:
     most, side = checked_size(asked, "sample"), image_size or 0
+    if side < 0:
+        raise ValueError(f"image_size must be positive, but got {side}")
     if not (augment is None or callable(augment) or augment in ("crop", "simclr")):
         raise ValueError(f'augment must be a function, "crop" or "simclr", but got {augment!r}')
     if not (encoder is None or callable(encoder) or isinstance(encoder, str | PathLike)):
@@ -62,52 +67,57 @@ def take_sample(
             f"encoder must be a module, a function or a name, but got a {type(encoder).__name__}. "
             "Give labels as labels=."
         )
-    stored = _stored(str(encoder), side) if isinstance(encoder, str | PathLike) else None
-    config = stored.config if stored else Config()
-    side = stored.input_shape[-1] if stored else side
-    config = replace(config, image_size=side, seed=seed)
-    config = replace(config, augment=augment) if isinstance(augment, str) else config
-    config, data = _read(images, labels, config, most)
-
-    scale = _Scale.of(pixels := data.train.images)
-    if pixels.is_floating_point():
-        scale.to_unit_(pixels)
     if device is None:
         placed = (encoders.first_weight(encoder), images)
         device = next((own.device for own in placed if isinstance(own, Tensor)), "cpu")
     chosen = choose_device(str(device))
-    model = encoders.of_function(encoder, scale.to_own) if callable(encoder) else None
-    if stored:
-        data = data.each(partial(fitted, channels=stored.input_shape[0], side=side))
-        model = encoders.of_checkpoint(stored, chosen)
-    views = partial(_own_views, augment, scale) if callable(augment) else None
-    return Sample(config, data, chosen, asked, model, views)
+    model, shape = None, []
+    if isinstance(encoder, str | PathLike):
+        model, shape = _named(str(encoder), side, chosen)
+    run = model.run if model else None
+    source = replace(run.source if run else Source(), image_size=shape[-1] if shape else side)
+    source, data = _read(images, labels, source, most)
+
+    scale = _Scale.of(pixels := data.train.images)
+    if pixels.is_floating_point():
+        scale.to_unit_(pixels)
+    if shape:
+        data = data.each(partial(fitted, channels=shape[0], side=shape[-1]))
+    if callable(encoder):
+        model = encoders.of_function(encoder, scale.to_own)
+    built_in = run.augmentation if run else Augment()
+    if isinstance(augment, str):
+        built_in = replace(built_in, kind=augment)
+    views = partial(_own_views, augment, scale) if callable(augment) else built_in
+    return Sample(source, data, chosen, views, seed, asked, model)
 
 
-def _stored(name: str, side: int) -> Checkpoint:
+def _named(name: str, side: int, device: torch.device) -> tuple[Encoder, list[int]]:
+    """A run's encoder or a pretrained model, and the shape of its input."""
     path = Path(name).expanduser()
-    if path.name != checkpoint.NAME and not (path / checkpoint.NAME).exists():
+    if path.name != runs.NAME and not (path / runs.NAME).exists():
         if name in UNTRAINED:
             raise ValueError(f"give a pretrained model's whole name, such as timm/{name}")
-        return Checkpoint.of_pretrained(Config(encoder=name, image_size=side), Path())
-    stored = Checkpoint.load(path)
-    if len(stored.input_shape) != 3 or stored.config.random_bits or stored.config.digit_channel:
+        found = fetch(name, side=side)
+        return encoders.of_pretrained(name, found, device), found.shape
+    run = runs.Run.load(path)
+    if len(run.input_shape) != 3 or run.colours != run.input_shape[0]:
         raise ValueError(f"the run {name} takes more than images. Examine it with fcl diagnose.")
-    if side not in (0, stored.input_shape[-1]):
+    if side not in (0, run.input_shape[-1]):
         raise ValueError("image_size cannot differ from the run's: its encoder is built for it")
-    return stored
+    return encoders.of_run(run, device), run.input_shape
 
 
 def _read(
-    images: Any, labels: Iterable[Any] | None, config: Config, most: int
-) -> tuple[Config, Dataset]:
+    images: Any, labels: Iterable[Any] | None, source: Source, most: int
+) -> tuple[Source, Dataset]:
     if not isinstance(images, str | PathLike):
-        data = read_items(images, labels, most, config.image_size)
-        return replace(config, dataset=f"the {type(images).__name__}"), data
+        data = read_items(images, labels, most, source.image_size)
+        return replace(source, dataset=f"the {type(images).__name__}"), data
     if labels is not None:
         raise ValueError("a folder's labels are its class folders, so it takes no labels=")
-    config = replace(config, dataset=str(Path(images).expanduser().resolve()))
-    return config, load(config, Path(), most=most)
+    source = replace(source, dataset=str(Path(images).expanduser().resolve()))
+    return source, load(source, Path(), most=most)
 
 
 def _own_views(augment: Callable[[Tensor], Any], scale: _Scale, pixels: Tensor) -> Tensor:

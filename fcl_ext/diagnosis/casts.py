@@ -11,7 +11,7 @@ import torch
 from scipy.stats import hypergeom
 from torch import Tensor
 
-from fcl_ext.training.data.split import Split
+from fcl_ext._images.data.split import Split
 
 # A class's level is where all but this share of its images stop.
 _STRAYS = 0.03

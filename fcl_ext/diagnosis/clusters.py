@@ -9,12 +9,13 @@ from scipy.stats import mannwhitneyu
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, normalize
+from torch.nn.functional import normalize
 
+from fcl_ext._images.data.split import places_in_class
+from fcl_ext._pixels.edges import pooled
 from fcl_ext.contrast import CCPCA
 from fcl_ext.diagnosis.parts import Part
 from fcl_ext.diagnosis.views import Measure
-from fcl_ext.training.data.split import places_in_class
 
 _MOST_CLUSTERS = 8
 _ROWS_PER_CLUSTER = 24
@@ -50,8 +51,7 @@ def small_copy(part: Part) -> Measure:
         own = part.of(inputs)
         if not part.is_picture or max(own.shape[2:]) <= _LARGEST_SIDE:
             return own
-        height, width = (min(side, _LARGEST_SIDE) for side in own.shape[2:])
-        return adaptive_avg_pool2d(own, (height, width))
+        return pooled(own, [min(side, _LARGEST_SIDE) for side in own.shape[2:]])
 
     return measure
 

@@ -31,7 +31,7 @@ def _rivals(found: Examination, learned: Learned) -> Iterator[Finding]:
             f"The features' sensitivity is {own:.2f} to {where} and {kept:.2f} to the image "
             f"({at_first:.2f} before training). 1 means that a part decides them alone."
         )
-        has_own_stage = found.sample.config.robust and part.is_picture
+        has_own_stage = found.sample.is_robust and part.is_picture
         alarm = own > _RIVAL_SHARE * kept and not has_own_stage
         yield Finding("reliance", alarm, where, part.channels, text)
 

@@ -11,8 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
+from fcl_ext._common.devices import seeded
+from fcl_ext._images.networks import Network
+from fcl_ext._images.pretrained import Pretrained
+from fcl_ext._images.runs import Run
 from fcl_ext.diagnosis.views import Measure
-from fcl_ext.training.checkpoint import Checkpoint
 
 # The analyses solve eigenproblems of this size.
 _MOST_FEATURES = 4096
@@ -26,22 +29,26 @@ class Encoder:
     encode: Measure
     costly: bool = True
     untrained: Measure | None = None
-    run: Checkpoint | None = None
+    run: Run | None = None
 
 
-def of_checkpoint(stored: Checkpoint, device: torch.device) -> Encoder:
+def of_pretrained(name: str, pretrained: Pretrained, device: torch.device) -> Encoder:
+    with seeded(0):
+        network = Network(name).build(pretrained.shape, pretrained)[0].to(device).eval()
+    return Encoder(name, lambda inputs: _rows(network(inputs), inputs))
+
+
+def of_run(run: Run, device: torch.device) -> Encoder:
     """A robust run appends what it erased. That is a copy of the input, so it is left out."""
-    name, network = stored.config.encoder, stored.encoder().to(device).eval()
-    if not stored.stages:
-        return Encoder(name, lambda inputs: _rows(network(inputs), inputs))
-    untrained = stored.untrained_encoder().to(device).eval()
-    erased = len(stored.filters()[0].invariants.ratios) if stored.config.robust else 0
+    name, network = run.network.encoder, run.encoder().to(device).eval()
+    untrained = run.untrained_encoder().to(device).eval()
+    erased = len(run.filters()[0].invariants.ratios) if run.robust else 0
 
     def encode(inputs: Tensor) -> Tensor:
         return _checked(network(inputs)[:, : -erased or None])
 
-    costly = stored.config.pretrained or name.startswith("resnet")
-    return Encoder(name, encode, costly, untrained, stored)
+    costly = bool(run.pretrained) or name.startswith("resnet")
+    return Encoder(name, encode, costly, untrained, run)
 
 
 def of_function(function: Callable[[Tensor], Any], to_own_scale: Measure) -> Encoder:

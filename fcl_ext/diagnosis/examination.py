@@ -6,6 +6,8 @@ from functools import partial
 
 from torch import Tensor
 
+from fcl_ext._images.augment import Augment
+from fcl_ext._pixels.frequencies import PAIRS_PER_STATISTIC, affordable_waves, low_frequencies
 from fcl_ext.diagnosis import features, inputs
 from fcl_ext.diagnosis.clusters import Cluster, explain_clusters, small_copy
 from fcl_ext.diagnosis.parts import Part, find_parts
@@ -17,8 +19,6 @@ from fcl_ext.diagnosis.statistics import statistics
 from fcl_ext.diagnosis.ties import Tie, find_ties
 from fcl_ext.diagnosis.views import Measure, Pairs, batch_size, measure_images, measure_views
 from fcl_ext.shortcuts import channel_groups
-from fcl_ext.shortcuts._frequencies import PAIRS_PER_STATISTIC, affordable_waves, low_frequencies
-from fcl_ext.training.config import Config
 
 # Among fewer, any statistic finds a view's partner.
 LEAST_IMAGES = 32
@@ -31,7 +31,7 @@ _SIMCLR_MIN_CROP = 0.08
 class Trial:
     """What stronger augmentation leaves of the pictures' shortcuts. Rates are by title."""
 
-    config: Config
+    augment: Augment
     invariants: inputs.Invariants
     match_rates: dict[str, float]
 
@@ -113,17 +113,17 @@ def _of_views(sample: Sample, count: int, measures: Sequence[Measure]) -> list[P
 
 def _try_stronger_views(found: Examination, count: int, frequencies: Measure) -> Trial | None:
     """So that the advice is measured on these images, and no guess."""
-    sample, own = found.sample, found.sample.config
+    sample, own = found.sample, found.sample.built_in_augment
     tried = [each.statistic for each in found.identifying if each.statistic.part.is_picture]
-    if sample.own_augment or not (tried or found.in_pictures(found.invariants.channels)):
+    if not own or not (tried or found.in_pictures(found.invariants.channels)):
         return None
-    if own.augment != "simclr" or own.min_crop > Config.min_crop:
-        stronger = replace(own, augment="simclr", min_crop=min(own.min_crop, Config.min_crop))
+    if own.kind != "simclr" or own.min_crop > Augment.min_crop:
+        stronger = Augment("simclr", min(own.min_crop, Augment.min_crop))
     elif own.min_crop > _SIMCLR_MIN_CROP:
         stronger = replace(own, min_crop=_SIMCLR_MIN_CROP)
     else:
         return None
-    low, *pairs = _of_views(replace(sample, config=stronger), count, [frequencies, *tried])
+    low, *pairs = _of_views(replace(sample, augment=stronger), count, [frequencies, *tried])
     rates = {each.title: own.match_rate() for each, own in zip(tried, pairs, strict=True)}
     return Trial(stronger, inputs.find_invariants(low), rates)
 
@@ -152,6 +152,6 @@ def _examine_encoder(found: Examination) -> Learned | None:
             networks[0], embeddings[0], sample.data.train, found.ties, device
         ),
         groups=groups,
-        clusters=explain_clusters(embeddings[0], measured[len(cheap) :], sample.config.seed),
+        clusters=explain_clusters(embeddings[0], measured[len(cheap) :], sample.seed),
         plain=measured[: len(cheap)],
     )

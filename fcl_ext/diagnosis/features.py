@@ -7,8 +7,8 @@ import torch
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
+from fcl_ext._images.features import ranks
 from fcl_ext.diagnosis.views import Pairs
-from fcl_ext.training.evaluation import ranks
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """Turns an examination's numbers into sentences that say what was found and what to do."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 
+from fcl_ext._pixels.ratios import SHORTCUT_RATIO
 from fcl_ext.diagnosis.encoder_findings import about_encoder, sensitivity_to
 from fcl_ext.diagnosis.examination import LEAST_IMAGES, Examination
 from fcl_ext.diagnosis.inputs import SHORTCUT_MATCH_RATE, Score
 from fcl_ext.diagnosis.parts import listing, name_channels
 from fcl_ext.diagnosis.tie_findings import about_ties
 from fcl_ext.diagnosis.verdict import ROBUST, Finding
-from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO
-from fcl_ext.training.config import flag
 
 _IGNORED_SENSITIVITY = 0.1
 _LEARNED_SENSITIVITY = 0.5
@@ -59,10 +59,10 @@ def _unmoved(found: Examination) -> Iterator[Finding]:
 
 def _erased(found: Examination, key: str) -> int:
     """The most directions of that kind that a stage of a robust run on these data erased."""
-    stored = found.sample.stored
-    if not stored or stored.config.dataset != found.sample.config.dataset:
+    run = found.sample.run
+    if not run or run.source.dataset != found.sample.source.dataset:
         return 0
-    return max((len(stage.findings()[key]) for stage in stored.filters()), default=0)
+    return max((len(stage.findings()[key]) for stage in run.filters()), default=0)
 
 
 def _stamps(found: Examination) -> Iterator[Finding]:
@@ -111,10 +111,10 @@ def _identifying(found: Examination) -> Iterator[Finding]:
 def _remedy(found: Examination, scores: Sequence[Score]) -> str:
     if not found.parts[0].is_picture:
         return "The views' noise is small beside the columns' spread."
-    if found.sample.own_augment:
+    if not found.sample.built_in_augment:
         return "Add colour jitter or smaller crops to your augmentation."
     last_resort = f"Try {ROBUST}, whose later stages train on batches of look-alikes."
-    if found.sample.config.robust:
+    if found.sample.is_robust:
         last_resort = ""
     if not (found.trial and scores[0].statistic.part.is_picture):
         return last_resort
@@ -125,9 +125,11 @@ def _remedy(found: Examination, scores: Sequence[Score]) -> str:
 
 
 def _changes(found: Examination) -> str:
-    assert found.trial
-    own, tried = vars(found.sample.config), vars(found.trial.config)
-    changes = (f"{flag(name)} {value}" for name, value in tried.items() if own[name] != value)
+    own, trial = found.sample.built_in_augment, found.trial
+    assert own
+    assert trial
+    values = zip(("--augment", "--min-crop"), astuple(own), astuple(trial.augment), strict=True)
+    changes = (f"{flag} {tried}" for flag, used, tried in values if tried != used)
     return f"`{' '.join(changes)}`"
 
 
@@ -136,7 +138,7 @@ def _unrelated(found: Examination) -> Iterator[Finding]:
         return
     names = listing(name_channels(group, found.parts) for group in groups)
     text = f"These are unrelated, so one can crowd out the rest in an encoder: {names}."
-    advice = "" if found.sample.config.robust else f"{ROBUST} gives each a stage of its own."
+    advice = "" if found.sample.is_robust else f"{ROBUST} gives each a stage of its own."
     yield Finding("unrelated", False, "", [at for group in groups for at in group], text, advice)
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fcl_ext._pixels.ratios import SHORTCUT_RATIO, fisher_directions
 from fcl_ext.diagnosis.statistics import Statistic
 from fcl_ext.diagnosis.views import Pairs
-from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
 
 # Colour histograms of photographs reach 0.9 under crops alone, and 0.2 under SimCLR's views.
 SHORTCUT_MATCH_RATE = 0.75

@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from fcl_ext._common.rank_tests import cluster_p_value
-from fcl_ext.shortcuts._marks import differences, grown, reduced, region_of
-from fcl_ext.training.data.split import Split
+from fcl_ext._images.data.split import Split
+from fcl_ext._pixels.edges import differences, grown, reduced, region_of
 
 # Steadiness is a bend's mean over its deviation in a class. CIFAR's classes stay under 0.1.
 _LEAST_STEADINESS = 0.3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fcl_ext.training.data import Split
+from fcl_ext._images.data import Split
 
 _PICTURE_CHANNELS = {1: ("grey",), 3: ("red", "green", "blue")}
 

@@ -7,10 +7,10 @@ import torch
 from scipy.stats import binom
 from torch import Tensor
 
+from fcl_ext._images.data.split import UNLABELLED, Split, places_in_class
+from fcl_ext._images.probes import fit_linear
 from fcl_ext.diagnosis.ties import Tie
 from fcl_ext.diagnosis.views import Measure, measure_images
-from fcl_ext.training.data.split import UNLABELLED, Split, places_in_class
-from fcl_ext.training.probes import fit_linear
 
 # Every trial costs two passes through the encoder, so many ties share them.
 _TRIALS, _MOST_TRIALS_EACH, _LEAST_TRIALS_EACH = 64, 32, 16

@@ -5,12 +5,12 @@ from functools import partial
 
 import torch
 
+from fcl_ext._images.augment import Augment
+from fcl_ext._images.data import Dataset, Split
+from fcl_ext._images.runs import Run
+from fcl_ext._images.settings import Source
 from fcl_ext.diagnosis.encoders import Encoder
 from fcl_ext.diagnosis.views import Measure
-from fcl_ext.training.augment import Augment
-from fcl_ext.training.checkpoint import Checkpoint
-from fcl_ext.training.config import Config
-from fcl_ext.training.data import Dataset, Split
 
 USUAL_SIZE, COSTLY_SIZE = 2048, 512
 _LEAST_SIZE, _MOST_SIZE = 64, 20_000
@@ -28,15 +28,16 @@ class Sample:
     """``data`` holds training images in random order, all of which are searched for overlays.
 
     Views and features cost more, so they are taken of the first ``size``: as many as were ``asked``
-    for, or else as many as are quick. ``own_augment`` takes the place of the settings' views.
+    for, or else as many as are quick. ``source`` says, for the report, where they came from.
     """
 
-    config: Config
+    source: Source
     data: Dataset
     device: torch.device
+    augment: Augment | Measure
+    seed: int = 0
     asked: int | None = None
     encoder: Encoder | None = None
-    own_augment: Measure | None = None
 
     def __post_init__(self) -> None:
         if (count := len(self.data.train)) < 2:
@@ -57,10 +58,18 @@ class Sample:
         return self.data.train[: self.size]
 
     @property
-    def stored(self) -> Checkpoint | None:
+    def run(self) -> Run | None:
         return self.encoder.run if self.encoder else None
 
+    @property
+    def is_robust(self) -> bool:
+        return bool(self.run and self.run.robust)
+
+    @property
+    def built_in_augment(self) -> Augment | None:
+        return self.augment if isinstance(self.augment, Augment) else None
+
     def augmenter(self) -> Measure:
-        generator = torch.Generator().manual_seed(self.config.seed)
-        built_in = Augment(self.config.augment, self.config.min_crop)
-        return self.own_augment or partial(built_in, generator=generator)
+        if not isinstance(self.augment, Augment):
+            return self.augment
+        return partial(self.augment, generator=torch.Generator().manual_seed(self.seed))

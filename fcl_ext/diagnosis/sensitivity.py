@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from fcl_ext._images.data import Split
 from fcl_ext.diagnosis.parts import Part
 from fcl_ext.diagnosis.views import Measure, measure_images
 from fcl_ext.shortcuts import StampFilter
-from fcl_ext.training.data import Split
 
 # Each group of channels costs one more pass through the encoder.
 _RUNS_PER_PART = 16

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
 from fcl_ext._common.memory import require_memory
-from fcl_ext.training.data.images import LARGEST_OWN_SIDE, square
-from fcl_ext.training.data.split import UNLABELLED, Dataset, Split, random_rows
+from fcl_ext._images.data.images import LARGEST_OWN_SIDE, square
+from fcl_ext._images.data.split import UNLABELLED, Dataset, Split, random_rows
 
 
 def read_items(source: Any, labels: Iterable[Any] | None, most: int, side: int) -> Dataset:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from fcl_ext._images.data import Split
 from fcl_ext.shortcuts import StampFilter
-from fcl_ext.training.data import Split
 
 _MEASURED_IMAGES = 256
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from fcl_ext._pixels.frequencies import MOST_WAVES, low_frequencies
 from fcl_ext.diagnosis.palette import palette
 from fcl_ext.diagnosis.parts import Part
 from fcl_ext.diagnosis.views import Measure
-from fcl_ext.shortcuts._frequencies import MOST_WAVES, low_frequencies
 
 _EDGE_SCALES = ("fine", "medium", "coarse")
 

@@ -26,10 +26,10 @@ def about_ties(found: Examination) -> Iterator[Finding]:
             text = f"Class “{label}” has a colour cast: {_levels(found, tie)}."
         else:
             text = f"Class “{label}” has a {noun}{_place(tie)} that the other classes lack."
-            if not found.sample.config.robust:
+            if not found.sample.is_robust:
                 advice += f" {ROBUST} blanks marks that many images share."
         text += f" On held-out images, p {_p_value(tie.p_value)}."
-        handled = bool(found.sample.config.robust and reliance and not reliance.followed)
+        handled = bool(found.sample.is_robust and reliance and not reliance.followed)
         advice = "" if handled else advice
         yield Finding(tie.kind, not handled, f"a {noun}", channels, text, advice, label, value)
         if reliance:

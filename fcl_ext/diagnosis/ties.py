@@ -2,10 +2,10 @@
 
 import torch
 
+from fcl_ext._images.data.split import UNLABELLED, Split, places_in_class
+from fcl_ext._pixels.edges import LEAST_SIDE
 from fcl_ext.diagnosis.casts import Cast, find_casts
 from fcl_ext.diagnosis.marks import Mark, find_marks
-from fcl_ext.shortcuts._marks import LEAST_SIDE
-from fcl_ext.training.data.split import UNLABELLED, Split, places_in_class
 
 LEAST_MEMBERS = 16
 # For all classes together.

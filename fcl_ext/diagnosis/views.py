@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from fcl_ext.shortcuts._analysis import fisher_directions
-from fcl_ext.training.data import Split
+from fcl_ext._images.data import Split
+from fcl_ext._pixels.ratios import fisher_directions
 
 # Fixed, so that the verdicts on all data compare. It is the default batch of `fcl train`.
 _BATCH = 128

@@ -55,4 +55,6 @@ class ChannelFilter(Filter):
         self.register_buffer("hidden", torch.tensor(sorted(hidden), dtype=torch.long))
 
     def forward(self, images: Tensor) -> Tensor:
-        return images.index_fill(-3, self.hidden, 0) if len(self.hidden) else images
+        if not len(self.hidden):
+            return images
+        return images.index_fill(-3, self.hidden.to(images.device), 0)

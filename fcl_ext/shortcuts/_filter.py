@@ -25,19 +25,21 @@ class Filter(nn.Module):
 
         return super()._apply(unrounded, recurse)
 
-    def _keep(self, **found: Tensor) -> None:
-        """Stores a fit where the module lives."""
+    def _keep(self, device: torch.device, **found: Tensor) -> None:
+        """Stores a fit on the images' device, or where the module lives if they are on the CPU."""
         for name, value in found.items():
-            setattr(self, name, value.to(getattr(self, name)).contiguous())
+            buffer = getattr(self, name)
+            place = buffer.device if device.type == "cpu" else device
+            setattr(self, name, value.to(buffer.dtype).contiguous().to(place))
 
     def _joined(self, batches: list[Tensor]) -> Tensor:
-        """The batches' low frequencies, as far as the smallest images have them."""
+        """The batches' low frequencies on the CPU, as far as the smallest images have them."""
         if len(channels := sorted({batch.shape[1] for batch in batches})) > 1:
             raise ValueError(f"the batches must have the same channels, but have {channels}")
         if (rows := sum(map(len, batches))) < 2:
             raise ValueError(f"{type(self).__name__} is fitted on 2 images or more, but got {rows}")
         waves = min(batch.shape[-1] for batch in batches)
-        return torch.cat([batch[..., :waves, :waves] for batch in batches])
+        return torch.cat([batch[..., :waves, :waves].cpu() for batch in batches])
 
 
 def check_batch(batch: Tensor, taker: str, dims: tuple[int, ...]) -> None:

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from fcl_ext._common.precision import full_precision
-from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO, fisher_directions
-from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
-from fcl_ext.shortcuts._frequencies import (
+from fcl_ext._pixels.frequencies import (
     MOST_WAVES,
     add_frequencies,
     affordable_waves,
     low_frequencies,
 )
+from fcl_ext._pixels.ratios import SHORTCUT_RATIO, fisher_directions
+from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 
 
 class InvariantFilter(Filter):
@@ -57,7 +57,8 @@ class InvariantFilter(Filter):
         found = ratios >= self._least_ratio
         # Regressing the directions out instead would copy a faint trace of them into other pixels.
         axes = torch.linalg.qr(directions[found].flatten(1).T).Q.T
-        self._keep(ratios=ratios[found], directions=axes.unflatten(1, first.shape[1:]))
+        directions = axes.unflatten(1, first.shape[1:])
+        self._keep(measured[0][0].device, ratios=ratios[found], directions=directions)
         return self
 
     def _measured(self, views: Sequence[Tensor]) -> list[Tensor]:
@@ -69,12 +70,12 @@ class InvariantFilter(Filter):
             shapes = " and ".join(str(list(view.shape)) for view in views)
             raise ValueError(f"the two views must have one shape, but got {shapes}")
         waves = min(MOST_WAVES, *(views[0].shape[2:] or [1]))
-        return [low_frequencies(view.float(), waves).cpu() for view in views]
+        return [low_frequencies(view.float(), waves) for view in views]
 
     def coordinates(self, inputs: Tensor) -> Tensor:
         """What the filter erases, ``[n, erased]``. Join it to the features to lose nothing."""
         if not len(self.ratios):
-            return inputs.new_empty(len(inputs), 0)
+            return inputs.new_empty(inputs.shape[0], 0)
         check_floating(inputs, "InvariantFilter")
         if inputs.dim() not in (2, 4) or inputs.shape[1] != self.directions.shape[1]:
             raise ValueError(
@@ -83,11 +84,13 @@ class InvariantFilter(Filter):
             )
         with full_precision(inputs.device):
             statistics = low_frequencies(inputs.to(self.ratios.dtype), self.directions.shape[-1])
-            return statistics.flatten(1) @ self.directions.flatten(1).T
+            return statistics.flatten(1) @ self.directions.to(inputs.device).flatten(1).T
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not len(self.ratios):
             return inputs
         with full_precision(inputs.device):
-            amounts = torch.tensordot(-self.coordinates(inputs), self.directions, 1)
+            amounts = torch.tensordot(
+                -self.coordinates(inputs), self.directions.to(inputs.device), 1
+            )
             return add_frequencies(inputs.to(amounts.dtype), amounts).to(inputs.dtype)

@@ -9,12 +9,10 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, interpolate, max_pool2d, pad
 
+from fcl_ext._pixels.edges import LEAST_SIDE, differences, grown, pooled, reduced, region_of
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
 
-LEAST_SIDE = 8
-_LARGEST_SIDE = 128
 # A share of the values' range. Smaller differences are rounding.
 _FLAT = 1e-3
 # Where the subject keeps its place, as a digit does, its own edges are this many times as steady
@@ -22,24 +20,7 @@ _FLAT = 1e-3
 _SUBJECT_FACTOR = 4.0
 _DEVIATIONS = 5.0
 _LEAST_SHARE = 0.06
-_LEAST_NEIGHBOURS = 3
 _MOST_BLANKED = 0.5
-
-
-def reduced(images: Tensor) -> Tensor:
-    """Small enough to search, by a whole factor where it can be, which adds no pattern."""
-    factor = min(
-        math.ceil(max(images.shape[2:]) / _LARGEST_SIDE), min(images.shape[2:]) // LEAST_SIDE
-    )
-    if factor <= 1:
-        return images
-    return adaptive_avg_pool2d(images, (images.shape[2] // factor, images.shape[3] // factor))
-
-
-def differences(images: Tensor, order: int) -> Tensor:
-    """Slopes or bends ``[n, 2 × channels, height, width]``, down and across."""
-    down, across = (images.diff(order, dim) for dim in (2, 3))
-    return torch.cat([pad(down, (0, 0, order - 1, 1)), pad(across, (order - 1, 1))], 1)
 
 
 def signs(values: Tensor, span: float = 1.0) -> Tensor:
@@ -54,20 +35,6 @@ def subject_steadiness(slope_sums: Tensor, sloping: Tensor, images: int) -> floa
     # 0.455 is the median square of a standard normal number.
     excess = (slope_sums[varying] / images).square().median().item() - 0.455 / images
     return _SUBJECT_FACTOR * math.sqrt(max(excess, 0))
-
-
-def region_of(edges: Tensor) -> Tensor:
-    """The pixels ``[height, width]`` on and between edges ``[k, height, width]``, but no stray."""
-    found = edges.any(0)[None].float()
-    found *= avg_pool2d(found, 5, 1, 2, divisor_override=1) >= _LEAST_NEIGHBOURS
-    reach = max(min(found.shape[1:]) // 8, 2)
-    return -grown(-grown(found, reach), reach)[0] > 0
-
-
-def grown(pixels: Tensor, reach: int) -> Tensor:
-    """The largest value within reach of each pixel."""
-    across = max_pool2d(pixels, (1, 2 * reach + 1), 1, (0, reach))
-    return max_pool2d(across, (2 * reach + 1, 1), 1, (reach, 0))
 
 
 class MarkFilter(Filter):
@@ -122,7 +89,7 @@ class MarkFilter(Filter):
         region = grown(region[None].float(), max(min(region.shape) // 32, 1))[0] > 0
         if not 0 < region.float().mean() <= _MOST_BLANKED:
             region = region.new_empty(0)
-        self._keep(region=region, fill=pixel_sums.mean((1, 2), keepdim=True) / count)
+        self._keep(images.device, region=region, fill=pixel_sums.mean((1, 2), keepdim=True) / count)
         return self
 
     def forward(self, images: Tensor) -> Tensor:
@@ -130,7 +97,7 @@ class MarkFilter(Filter):
         if not len(self.region):
             return images
         check_floating(images, "MarkFilter")
-        region = interpolate(self.region[None, None].float(), images.shape[-2:], mode="area")[0] > 0
+        region = pooled(self.region[None].float(), images.shape[-2:]).to(images.device) > 0
         blanked, own = images.clone(), images[..., : len(self.fill), :, :]
         blanked[..., : len(self.fill), :, :] = torch.where(region, self.fill.to(images), own)
         return blanked

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from fcl_ext._common.precision import full_precision
+from fcl_ext._pixels.frequencies import cosines, low_frequencies
 from fcl_ext.shortcuts._filter import Filter, check_batch, check_floating
-from fcl_ext.shortcuts._frequencies import cosines, low_frequencies
 
 _STAMP_WAVES = 32
 _IMAGES_PER_STATISTIC = 3
@@ -53,15 +53,16 @@ class StampFilter(Filter):
     @torch.no_grad()
     def fit(self, batches: Iterable[Tensor]) -> "StampFilter":
         """Takes batches of images that are not augmented. 3,000 images show the finest stamps."""
-        statistics = self._joined([self._measured(images) for images in batches])
+        measured = [self._measured(images) for images in batches]
+        statistics = self._joined(measured)
         waves = min(statistics.shape[-1], math.isqrt(len(statistics) // _IMAGES_PER_STATISTIC))
         ratios, patterns, detectors = _stamps(statistics[..., :waves, :waves].flatten(0, 1))
-        self._keep(ratios=ratios, patterns=patterns, detectors=detectors)
+        self._keep(measured[0].device, ratios=ratios, patterns=patterns, detectors=detectors)
         return self
 
     def _measured(self, images: Tensor) -> Tensor:
         check_batch(images, "StampFilter", dims=(4,))
-        return low_frequencies(images.float(), min(_STAMP_WAVES, *images.shape[2:])).cpu()
+        return low_frequencies(images.float(), min(_STAMP_WAVES, *images.shape[2:]))
 
     def forward(self, images: Tensor) -> Tensor:
         """Takes ``[..., height, width]``."""
@@ -75,9 +76,10 @@ class StampFilter(Filter):
                 f"but got {list(images.shape)}"
             )
         with full_precision(images.device):
-            down, across = (cosines(side, waves, self.patterns) for side in sides)
-            detectors = (down.T @ self.detectors @ across).flatten(1) / sides.numel()
-            patterns = (down.T @ self.patterns @ across).flatten(1)
+            detectors, patterns = self.detectors.to(images.device), self.patterns.to(images.device)
+            down, across = (cosines(side, waves, patterns) for side in sides)
+            detectors = (down.T @ detectors @ across).flatten(1) / sides.numel()
+            patterns = (down.T @ patterns @ across).flatten(1)
             pixels = images.reshape(-1, sides.numel()).to(patterns.dtype)
             erased = torch.addmm(pixels, pixels @ detectors.T, patterns, alpha=-1)
         return erased.view(images.shape).to(images.dtype)

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from fcl_ext._images.data import Split
 from fcl_ext.shortcuts import NeighbourSampler
 from fcl_ext.training.config import Config
-from fcl_ext.training.data import Split
 from fcl_ext.training.world import World
 
 _ORDER, _VIEWS = range(2)

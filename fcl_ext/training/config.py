@@ -1,13 +1,12 @@
 """The settings that decide a run's result. Each field is also a flag of ``fcl train``."""
 
-import math
-from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from fcl_ext._images.augment import Augment
+from fcl_ext._images.networks import UNTRAINED, Network
+from fcl_ext._images.settings import Source, setting
 from fcl_ext.ops import arguments
-
-DATA_ROOT = Path.home() / ".cache" / "fcl-ext"
 
 METHODS = (
     "fcl",
@@ -21,19 +20,18 @@ METHODS = (
     "w-mse",
     "lejepa",
 )
-UNTRAINED = ("small", "resnet18", "resnet50", "linear")
 
 _CROPS = {"augment": "crop"}
-DATASETS: dict[str, dict[str, Any]] = {
+_DATA_DEFAULTS: dict[str, dict[str, Any]] = {
     "digits": {**_CROPS, "epochs": 60, "min_crop": 0.5},
-    "c-curves": {"augment": "noise", "encoder": "linear", "width": 10},
+    # What noise does not move there is the curves themselves.
+    "c-curves": {"augment": "noise", "encoder": "linear", "width": 10, "robust": False},
     "mnist": {**_CROPS, "min_crop": 0.4},
     "digits-on-flowers": {**_CROPS, "epochs": 35},
-    **{name: {} for name in ("cifar10", "cifar100", "stl10", "tiny-imagenet", "folder")},
 }
 
 # The paper gives neither a ridge nor a margin, and does not say whether it normalises.
-_PAPER = {"objective": "margin", "width": 128, "batch_size": 128}
+_PAPER = {"objective": "margin", "width": 128, "batch_size": 128, "robust": False}
 _PAPER_SMALL = {**_PAPER, **_CROPS, "encoder": "small", "optimizer": "adam", "lr": 1e-3}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper-random-bits": {**_PAPER_SMALL, "dataset": "mnist", "epochs": 10},
@@ -64,62 +62,51 @@ _WIDEST = {"w-mse": 32, "directclr": 64}
 _FINE_TUNING_RATE = 1e-4
 
 
-def _setting(default: Any, text: str, **rule: Any) -> Any:
-    return field(default=default, metadata={"help": text, **rule})
-
-
 @dataclass(frozen=True)
-class Config:
-    dataset: str = _setting(
-        "digits", f"the path of a folder of images, or one of {', '.join(DATASETS)}"
+class Config(Source):
+    augment: str = setting(Augment.kind, "how views are made", choices=("crop", "simclr", "noise"))
+    min_crop: float = setting(
+        Augment.min_crop, "least share of the area that a crop keeps", above=0, most=1
     )
-    digits: int = _setting(4, "digits on each flower", choices=(0, 1, 4, 9, 16))
-    random_bits: int = _setting(
-        0, "extra channels that hold a random bit per image", least=0, most=256
-    )
-    digit_channel: bool = _setting(False, "an extra channel that holds a random MNIST digit")
-    image_size: int = _setting(0, "the images' side; 0 is the data's or encoder's own", least=0)
-    validation: bool = _setting(False, "score on held-out training images, not on the test set")
-    augment: str = _setting("simclr", "how views are made", choices=("crop", "simclr", "noise"))
-    min_crop: float = _setting(0.2, "least share of the area that a crop keeps", above=0, most=1)
 
-    method: str = _setting("fcl", "the self-supervised method", choices=METHODS)
-    robust: bool = _setting(False, "find shortcuts and train past them, in stages")
-    encoder: str = _setting(
+    method: str = setting("fcl", "the self-supervised method", choices=METHODS)
+    robust: bool | None = setting(
+        None, "erase shortcuts and train in stages (default: if the check finds one to erase)"
+    )
+    encoder: str = setting(
         "small", f"untrained: {', '.join(UNTRAINED)}; pretrained: a timm name, or a model's path"
     )
-    weights: str = _setting("", "a file of pretrained weights for the timm network in --encoder")
-    width: int = _setting(128, "columns of the embeddings that the loss sees", least=1)
-    views: int = _setting(2, "augmented views of each image; above 2 for fcl alone", least=2)
-    objective: str = _setting(arguments.OBJECTIVE, "fcl's objective", choices=arguments.OBJECTIVES)
-    reg: float = _setting(arguments.REG, "fcl's ridge", least=0)
-    margin: float = _setting(arguments.MARGIN, "fcl's margin, for that objective", above=0)
-    normalize: bool = _setting(arguments.NORMALIZE, "whether fcl scales rows to unit length")
-    average: bool = _setting(True, "whether fcl divides by the number of eigenvalues")
-    temperature: float = _setting(0.2, "for simclr, moco and directclr", least=1e-6)
-    spread: float = _setting(
+    weights: str = setting("", "a file of pretrained weights for the timm network in --encoder")
+    width: int = setting(128, "columns of the embeddings that the loss sees", least=1)
+    views: int = setting(2, "augmented views of each image; above 2 for fcl alone", least=2)
+    objective: str = setting(arguments.OBJECTIVE, "fcl's objective", choices=arguments.OBJECTIVES)
+    reg: float = setting(arguments.REG, "fcl's ridge", least=0)
+    margin: float = setting(arguments.MARGIN, "fcl's margin, for that objective", above=0)
+    normalize: bool = setting(arguments.NORMALIZE, "whether fcl scales rows to unit length")
+    average: bool = setting(True, "whether fcl divides by the number of eigenvalues")
+    temperature: float = setting(0.2, "for simclr, moco and directclr", least=1e-6)
+    spread: float = setting(
         1.0, "a factor on vicreg's covariance term and on lejepa's SIGReg term", above=0
     )
 
-    epochs: int = _setting(10, "passes over the training images", least=0)
-    steps: int = _setting(0, "train for this many steps in place of --epochs", least=0)
-    batch_size: int = _setting(128, "images in a step, over all processes", least=2)
-    optimizer: str = _setting("adam", "sgd has momentum 0.9", choices=("adam", "sgd"))
-    lr: float = _setting(1e-3, "the highest learning rate", above=0)
-    weight_decay: float = _setting(0.0, "the optimiser's weight decay", least=0)
-    schedule: str = _setting("linear", "how the rate falls to 0", choices=("linear", "cosine"))
-    warmup_epochs: int = _setting(0, "epochs in which the rate rises from 0", least=0)
-    precision: str = _setting(
+    epochs: int = setting(10, "passes over the training images", least=0)
+    steps: int = setting(0, "train for this many steps in place of --epochs", least=0)
+    batch_size: int = setting(128, "images in a step, over all processes", least=2)
+    optimizer: str = setting("adam", "sgd has momentum 0.9", choices=("adam", "sgd"))
+    lr: float = setting(1e-3, "the highest learning rate", above=0)
+    weight_decay: float = setting(0.0, "the optimiser's weight decay", least=0)
+    schedule: str = setting("linear", "how the rate falls to 0", choices=("linear", "cosine"))
+    warmup_epochs: int = setting(0, "epochs in which the rate rises from 0", least=0)
+    precision: str = setting(
         "float32", "half types use autocast", choices=("float32", "bfloat16", "float16")
     )
-    seed: int = _setting(0, "seeds the weights, the batches and the views", least=0, most=2**32 - 1)
+    seed: int = setting(0, "seeds the weights, the batches and the views", least=0, most=2**32 - 1)
 
-    probe: str = _setting("lbfgs", "how the linear probe is fitted", choices=("lbfgs", "sgd"))
-    probe_labels: int = _setting(0, "labelled images for the probes; 0 is all", least=0)
+    probe: str = setting("lbfgs", "how the linear probe is fitted", choices=("lbfgs", "sgd"))
+    probe_labels: int = setting(0, "labelled images for the probes; 0 is all", least=0)
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            _check(setting.name, getattr(self, setting.name), dict(setting.metadata))
+        super().__post_init__()
         if self.views != 2 and self.method != "fcl":
             raise ValueError(
                 f"--views {self.views} needs --method fcl: {self.method} trains on two views"
@@ -141,25 +128,13 @@ class Config:
     def pretrained(self) -> bool:
         return self.encoder not in UNTRAINED or bool(self.weights)
 
+    @property
+    def network(self) -> Network:
+        return Network(self.encoder, self.width, self.seed)
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _check(name: str, value: Any, rule: dict[str, Any]) -> None:
-    if isinstance(value, float) and not math.isfinite(value):
-        expected = "finite"
-    elif "choices" in rule and value not in rule["choices"]:
-        expected = f"one of {', '.join(map(str, rule['choices']))}"
-    elif "least" in rule and value < rule["least"]:
-        expected = f"at least {rule['least']}"
-    elif "above" in rule and value <= rule["above"]:
-        expected = f"above {rule['above']}"
-    elif "most" in rule and value > rule["most"]:
-        expected = f"at most {rule['most']}"
-    else:
-        return
-    raise ValueError(f"{flag(name)} must be {expected}, but got {value!r}")
+    @property
+    def augmentation(self) -> Augment:
+        return Augment(self.augment, self.min_crop)
 
 
 def resolve(preset: str | None = None, **given: Any) -> Config:
@@ -168,7 +143,7 @@ def resolve(preset: str | None = None, **given: Any) -> Config:
     dataset = chosen.get("dataset", Config.dataset)
     if "digits" in given and dataset != "digits-on-flowers":
         raise ValueError(f"--digits belongs to --dataset digits-on-flowers, but got {dataset}")
-    settings = {**asdict(Config()), **DATASETS.get(dataset, {}), **chosen}
+    settings = {**asdict(Config()), **_DATA_DEFAULTS.get(dataset, {}), **chosen}
     if "width" not in given and settings["method"] in _WIDEST:
         settings["width"] = min(settings["width"], _WIDEST[settings["method"]])
     if "lr" not in chosen and Config(**settings).pretrained:

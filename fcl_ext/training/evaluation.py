@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fcl_ext._images import probes
+from fcl_ext._images.data.split import Dataset, Split, places_in_class
+from fcl_ext._images.features import embed, ranks
 from fcl_ext.monitor import scores_of
-from fcl_ext.ops.arguments import NULL_SHARE
-from fcl_ext.training import probes
-from fcl_ext.training.augment import Augment
 from fcl_ext.training.config import Config
-from fcl_ext.training.data.split import Dataset, Split, places_in_class
 
 NOISE_VARIANCES = (0.1, 0.2, 0.3, 0.4, 0.5)
 _FEW_LABELS = 10
@@ -27,15 +26,6 @@ class Evaluation:
 
     scores: dict[str, Any]
     probe: nn.Linear | None
-
-
-@torch.no_grad()
-def embed(encoder: nn.Module, split: Split, device: torch.device) -> Tensor:
-    encoder.to(device).eval()
-    features = torch.cat([encoder(chunk.inputs(device)).cpu() for chunk in split.chunks()])
-    if not features.isfinite().all():
-        raise ValueError("the encoder's features are not finite: its training has diverged")
-    return features
 
 
 def check_labels(config: Config, data: Dataset) -> None:
@@ -77,26 +67,13 @@ def evaluate(encoder: nn.Module, data: Dataset, config: Config, device: torch.de
     return Evaluation(scores, probe)
 
 
-def ranks(features: Tensor) -> dict[str, float]:
-    """The covariance's rank, and the exponential of the entropy of the singular values."""
-    centred = features.double() - features.double().mean(0)
-    variances = torch.linalg.eigvalsh(centred.T @ centred).clamp_min(0)
-    if variances[-1] == 0:
-        return {"rank": 0, "effective_rank": 0.0}
-    shares = variances.sqrt() / variances.sqrt().sum()
-    return {
-        "rank": int((variances > NULL_SHARE * variances[-1]).sum()),
-        "effective_rank": torch.special.entr(shares).sum().exp().item(),
-    }
-
-
 @torch.no_grad()
 def monitored(
     encoder: nn.Module, split: Split, config: Config, device: torch.device
 ) -> dict[str, Any] | None:
     """``FisherMonitor``'s scores of the features of two views, made as in training."""
     generator = torch.Generator().manual_seed(0)
-    augment = partial(Augment(config.augment, config.min_crop), generator=generator)
+    augment = partial(config.augmentation, generator=generator)
     chunks = split[torch.randperm(len(split), generator=generator)[:_MONITORED_IMAGES]].chunks()
     return scores_of([encoder(chunk.inputs(device, augment)) for _ in range(2)] for chunk in chunks)
 

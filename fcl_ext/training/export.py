@@ -10,9 +10,9 @@ from torch import nn
 
 from fcl_ext._common.csv import csv_lines
 from fcl_ext._common.files import write_files
-from fcl_ext.training.data import Dataset
-from fcl_ext.training.data.split import UNLABELLED
-from fcl_ext.training.evaluation import embed
+from fcl_ext._images.data import Dataset
+from fcl_ext._images.data.split import UNLABELLED
+from fcl_ext._images.features import embed
 
 
 def write_embeddings(

@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from torch import nn
 
-from fcl_ext.training.data import Dataset
+from fcl_ext._images.data import Dataset
 from fcl_ext.training.evaluation import saliency
 
 _EXAMPLES = 8

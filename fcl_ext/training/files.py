@@ -1,7 +1,6 @@
 """A run's folder, which no second run may overwrite."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +8,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fcl_ext._common.files import write_files
+from fcl_ext._common.files import recover, write_files
 
 FORMAT_VERSION = 1
 
 
+def metrics_text(metrics: dict[str, Any]) -> str:
+    versioned = {"format_version": FORMAT_VERSION, **metrics}
+    return json.dumps(versioned, indent=1, allow_nan=False) + "\n"
+
+
 def write_metrics(path: Path, metrics: dict[str, Any]) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **metrics}, indent=1, allow_nan=False)
-    write_files(path.parent, {path.name: text + "\n"})
+    write_files(path.parent, {path.name: metrics_text(metrics)})
 
 
 def refuse_existing(*paths: Path) -> None:
@@ -36,7 +39,5 @@ def claimed(folder: Path) -> Iterator[None]:
     except Timeout:
         raise ValueError(f"another run is at work in {folder}") from None
     with lock:
-        # What a killed run was writing.
-        for partial in folder.glob(".fcl-*/new/checkpoint.pt"):
-            shutil.rmtree(partial.parents[1])
+        recover(folder)
         yield

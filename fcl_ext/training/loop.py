@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +18,14 @@ from fcl_ext.training.world import World
 _RECORDS = 20
 _SINGULAR_SCATTER = "S_W + reg * I is singular"
 _SMALLER = "lower --batch-size or --image-size"
+
+
+class Step(NamedTuple):
+    """The loss is still on the device. Only a few steps have a ``record`` in the history."""
+
+    loss: Tensor
+    rate: float
+    record: dict[str, Any] | None
 
 
 def learning_rate(config: Config, step: int, steps: int, per_epoch: int) -> float:
@@ -71,7 +79,7 @@ class Stage:
         self.step += 1
         return loss.detach(), z
 
-    def run(self, views: Iterator[Tensor], steps: int, per_epoch: int) -> Iterator[None]:
+    def run(self, views: Iterator[Tensor], steps: int, per_epoch: int) -> Iterator[Step]:
         """Trains up to ``steps``, and pauses after each, when its state can be saved."""
         while self.step < steps:
             rate = learning_rate(self.config, self.step, steps, per_epoch)
@@ -84,18 +92,19 @@ class Stage:
                 if isinstance(error, torch.linalg.LinAlgError) or _SINGULAR_SCATTER in str(error):
                     raise ValueError(f"step {self.step + 1} failed: {error}") from error
                 raise
-            if self.step == 1 or self.step * _RECORDS % steps < _RECORDS:
-                self._record(loss, z)
-            yield
+            is_recorded = self.step == 1 or self.step * _RECORDS % steps < _RECORDS
+            yield Step(loss, rate, self._record(loss, z) if is_recorded else None)
 
-    def _record(self, loss: Tensor, z: Tensor) -> None:
+    def _record(self, loss: Tensor, z: Tensor) -> dict[str, Any] | None:
         self._check_weights()
         # Of two views and at the operator's defaults, so that the spectra of all runs compare.
         spectrum = torch.ops.fcl.fisher_spectrum(*z.chunk(self.config.views)[:2])
         # A step whose half-precision pass overflowed was skipped, and JSON has no NaN.
-        if loss.isfinite() and spectrum.isfinite().all():
-            record = {"step": self.step, "loss": loss.item(), "spectrum": spectrum.tolist()}
-            self.history.append(record | {"monitor": scores_of([z.chunk(self.config.views)])})
+        if not (loss.isfinite() and spectrum.isfinite().all()):
+            return None
+        record = {"step": self.step, "loss": loss.item(), "spectrum": spectrum.tolist()}
+        self.history.append(record | {"monitor": scores_of([z.chunk(self.config.views)])})
+        return self.history[-1]
 
     def _check_weights(self) -> None:
         if not all(weights.isfinite().all() for weights in self.method.parameters()):

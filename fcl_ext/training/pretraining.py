@@ -3,15 +3,16 @@
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from fcl_ext._images.data import Dataset
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import Config
-from fcl_ext.training.data import Dataset
-from fcl_ext.training.loop import Stage, check_memory
+from fcl_ext.training.loop import Stage, Step, check_memory
 from fcl_ext.training.plan import Plan, State
 from fcl_ext.training.world import World
 
@@ -24,6 +25,13 @@ class Runtime:
     data_root: Path
     compiled: bool = False
     checkpoint_seconds: float = 60
+    watch: Callable[[Step], None] | None = None
+
+
+class Length(NamedTuple):
+    batch_size: int
+    per_epoch: int
+    steps: int
 
 
 def pretrain(
@@ -32,16 +40,18 @@ def pretrain(
     runtime: Runtime,
     save: Callable[[Checkpoint], None],
     stored: Checkpoint | None = None,
+    found: dict[str, Any] | None = None,
 ) -> Checkpoint:
-    """The first process calls ``save`` at the start, now and then, and at the end."""
+    """The first process calls ``save`` at the start, now and then, and at the end.
+
+    It is a plain run unless ``config.robust``. ``found`` is the check's result, to be stored.
+    """
     world, shape, fingerprint = runtime.world, data.train.input_shape, data.fingerprint()
     if stored and stored.stages and stored.data_fingerprint != fingerprint:
         raise ValueError("the training images have changed since the run began: it cannot resume")
-    if len(set(world.gathered(fingerprint))) > 1:
+    if len(set(world.ranks.gather(fingerprint))) > 1:
         raise ValueError("the processes have read different training images")
-    size = _batch_size(config, len(data.train), world)
-    per_epoch = len(data.train) // size
-    steps = config.steps or config.epochs * per_epoch
+    size, per_epoch, steps = length_of(config, len(data.train), world)
     states = list(stored.stages) if stored else []
     start = time.monotonic() - (stored.seconds if stored else 0)
     pretrained = stored.pretrained if stored else None
@@ -50,13 +60,15 @@ def pretrain(
     def checkpoint(index: int, stage: Stage, extra: State) -> Checkpoint:
         states[index:] = [stage.state_dict() | extra]
         root, seconds = str(runtime.data_root), time.monotonic() - start
-        state = Checkpoint(config, root, fingerprint, shape, list(states), seconds, pretrained)
+        state = Checkpoint(
+            asdict(config), root, fingerprint, shape, list(states), seconds, pretrained, found
+        )
         if world.leads:
             save(state)
         return state
 
     lengths = plan.lengths(steps)
-    with _progress(config.method, sum(state["step"] for state in states), steps, world) as bar:
+    with _progress(config.method, stored.steps if stored else 0, steps, world) as bar:
         for index in range(max(len(states) - 1, 0), len(lengths)):
             method, views, extra = plan.prepare(index)
             if world.device.type == "cpu" and steps:
@@ -65,9 +77,11 @@ def pretrain(
             if index < len(states):
                 stage.load_state_dict(states[index])
             saved = checkpoint(index, stage, extra)
-            for _ in stage.run(views(stage.step), lengths[index], per_epoch):
-                if stage.history and stage.history[-1]["step"] == stage.step:
-                    bar.set_postfix(loss=stage.history[-1]["loss"], refresh=False)
+            for step in stage.run(views(stage.step), lengths[index], per_epoch):
+                if runtime.watch:
+                    runtime.watch(step)
+                if step.record:
+                    bar.set_postfix(loss=step.record["loss"], refresh=False)
                 bar.update()
                 due = time.monotonic() - start - saved.seconds >= runtime.checkpoint_seconds
                 if stage.step == lengths[index] or (world.leads and due):
@@ -75,7 +89,7 @@ def pretrain(
     return saved
 
 
-def _batch_size(config: Config, rows: int, world: World) -> int:
+def length_of(config: Config, rows: int, world: World) -> Length:
     least = 2 * world.size
     if config.batch_size % world.size or config.batch_size < least:
         raise ValueError(
@@ -84,7 +98,8 @@ def _batch_size(config: Config, rows: int, world: World) -> int:
         )
     if rows < least:
         raise ValueError(f"training needs at least {least} images, but got {rows}")
-    return min(config.batch_size, rows - rows % world.size)
+    size = min(config.batch_size, rows - rows % world.size)
+    return Length(size, rows // size, config.steps or config.epochs * (rows // size))
 
 
 def _progress(name: str, done: int, steps: int, world: World) -> tqdm:

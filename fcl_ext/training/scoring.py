@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from fcl_ext._images.data import Dataset, load
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import Config
-from fcl_ext.training.data import Dataset, load
 from fcl_ext.training.evaluation import Evaluation, evaluate
 
 
@@ -25,10 +25,8 @@ def data_for(
             )
         config = replace(own, **changes)
         return config, load(config, Path(), most=most)
-    channels, side, _ = stored.input_shape
-    config = replace(own, **changes, image_size=side)
-    colours = channels - own.random_bits - own.digit_channel
-    return config, load(config, root or Path(stored.data_root), colours, most)
+    config = replace(own, **changes, image_size=stored.input_shape[-1])
+    return config, load(config, root or Path(stored.data_root), stored.colours, most)
 
 
 def untrained_key(name: str) -> str:
@@ -47,12 +45,13 @@ def score(
         **{untrained_key(name): value for name, value in untrained.scores.items()},
         "train_images": len(data.train),
         "test_images": len(data.test),
-        "steps": sum(stage["step"] for stage in stored.stages),
+        "steps": stored.steps,
         "seconds": stored.seconds,
         "pretrained_on": stored.config.dataset if stored.stages else None,
         "config": asdict(config),
+        "shortcut_check": stored.shortcut_check,
         "history": stored.history,
     }
-    if stored.config.robust:
+    if stored.robust:
         metrics["shortcuts"] = [filters.findings() for filters in stored.filters()]
     return metrics, trained

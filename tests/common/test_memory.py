@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from fcl_ext._common import memory as _memory
-from fcl_ext.training.data.images import empty_images
+from fcl_ext._images.data.images import empty_images
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@
 import pytest
 import torch
 
+from fcl_ext._images.data import Split
 from fcl_ext.diagnosis.clusters import explain_clusters
 from fcl_ext.diagnosis.inputs import find_invariants
 from fcl_ext.diagnosis.palette import palette
 from fcl_ext.diagnosis.parts import find_parts, name_channels
 from fcl_ext.diagnosis.sensitivity import sensitivities
 from fcl_ext.diagnosis.views import Pairs
-from fcl_ext.training.data import Split
 
 
 @pytest.mark.parametrize("bits", [1, 4, 8])

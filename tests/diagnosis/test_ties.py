@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from benchmarks.diagnosis.planting import plant
+from fcl_ext._images.data import Split, public
 from fcl_ext.diagnosis.reliance import measure_reliance
 from fcl_ext.diagnosis.ties import find_ties
-from fcl_ext.training.data import Split, public
 
 LABELS = torch.arange(1000) % 10
 

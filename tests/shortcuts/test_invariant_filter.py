@@ -6,8 +6,8 @@ from scipy.fft import dctn
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from fcl_ext._pixels.frequencies import add_frequencies, low_frequencies
 from fcl_ext.shortcuts import InvariantFilter
-from fcl_ext.shortcuts._frequencies import add_frequencies, low_frequencies
 
 HALF_A_GREY_LEVEL = 0.5 / 255
 

@@ -7,13 +7,13 @@ from torch.nn.functional import affine_grid, grid_sample
 from torch.testing import assert_close
 from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
-from fcl_ext.training import augment
-from fcl_ext.training.augment import Augment
+from fcl_ext._images import augment
+from fcl_ext._images.augment import Augment
+from fcl_ext._images.data import Split
+from fcl_ext._images.data.split import Dataset
+from fcl_ext._images.data.synthetic import with_random_bits
 from fcl_ext.training.batches import augmented_views, shuffled_batches
 from fcl_ext.training.config import Config
-from fcl_ext.training.data import Split
-from fcl_ext.training.data.split import Dataset
-from fcl_ext.training.data.synthetic import with_random_bits
 from fcl_ext.training.world import World
 
 CPU = torch.device("cpu")

@@ -15,8 +15,8 @@ import pytest
 import torch
 from torchvision import datasets
 
+from fcl_ext._images.data import load, public, synthetic
 from fcl_ext.training.config import resolve
-from fcl_ext.training.data import load, public, synthetic
 
 DOWNLOADED = ["mnist", "cifar10", "cifar100", "stl10", "tiny-imagenet", "digits-on-flowers"]
 

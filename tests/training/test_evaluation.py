@@ -8,9 +8,10 @@ import torch
 from PIL import Image
 from torch import nn
 
-from fcl_ext.training import evaluation, probes, scoring
+from fcl_ext._images import probes
+from fcl_ext._images.data import Split
+from fcl_ext.training import evaluation, scoring
 from fcl_ext.training.checkpoint import Checkpoint
-from fcl_ext.training.data import Split
 
 CPU = torch.device("cpu")
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fcl_ext.training import data as loading
+from fcl_ext._images import data as loading
 from fcl_ext.training.config import resolve
 
 

@@ -14,7 +14,7 @@ from huggingface_hub.utils import EntryNotFoundError
 from safetensors.torch import save_file
 from torch.testing import assert_close
 
-from fcl_ext._pretrained import _from_dinov2, fetch
+from fcl_ext._images.pretrained import _from_dinov2, fetch
 from fcl_ext.training.checkpoint import Checkpoint
 
 MEAN, STD = (0.1, 0.2, 0.3), (0.5, 0.6, 0.7)

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from fcl_ext._images.data import Dataset, load
+from fcl_ext._images.data.synthetic import with_digit_channel
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import resolve
-from fcl_ext.training.data import Dataset, load
-from fcl_ext.training.data.synthetic import with_digit_channel
 from fcl_ext.training.pretraining import Runtime, pretrain
 from fcl_ext.training.world import World
 

@@ -6,15 +6,14 @@ import pytest
 import torch
 
 from fcl_ext import FisherLoss
+from fcl_ext._images.data import load
+from fcl_ext._images.data.split import places_in_class
+from fcl_ext._images.features import embed
+from fcl_ext._images.probes import fit_linear
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import METHODS, resolve
-from fcl_ext.training.data import load
-from fcl_ext.training.data.split import places_in_class
-from fcl_ext.training.encoders import build_encoder
-from fcl_ext.training.evaluation import embed
 from fcl_ext.training.loop import learning_rate
 from fcl_ext.training.methods import build_method
-from fcl_ext.training.probes import fit_linear
 
 
 def few_label_accuracies(encoder, data):
@@ -55,7 +54,7 @@ def test_without_training_the_two_columns_agree(train):
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_pulls_the_views_of_one_image_together(name):
     config = resolve(method=name, width=8)
-    method = build_method(config, *build_encoder(config, [1, 8, 8]), rows=32, gather=False)
+    method = build_method(config, *config.network.build([1, 8, 8]), rows=32, gather=False)
     optimizer = torch.optim.Adam(method.parameters(), 3e-3)
     images = torch.randn(32, 1, 8, 8)
     for _ in range(15):
@@ -88,7 +87,7 @@ def test_the_loss_sees_every_view_and_the_spectrum_the_first_two(train, photos, 
 
 def test_a_teacher_follows_its_student_slowly():
     config = resolve(method="byol")
-    method = build_method(config, *build_encoder(config, [1, 8, 8]), rows=8, gather=False)
+    method = build_method(config, *config.network.build([1, 8, 8]), rows=8, gather=False)
     student, teacher = (next(part.parameters()) for part in (method.encoder, method.teacher))
     student.data += 1
     method.after_step()
@@ -99,7 +98,7 @@ def test_a_teacher_follows_its_student_slowly():
     ("name", "side", "features", "stride"), [("resnet18", 96, 512, 2), ("resnet50", 8, 2048, 1)]
 )
 def test_resnets_take_any_channels_and_suit_their_stem_to_the_size(name, side, features, stride):
-    encoder, width = build_encoder(resolve(encoder=name), [5, side, side])
+    encoder, width = resolve(encoder=name).network.build([5, side, side])
     assert encoder(torch.rand(2, 5, side, side)).shape == (2, features) == (2, width)
     assert encoder.conv1.stride == (stride, stride)
 

@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from fcl_ext._common.figures import ACCENT, DIVERGING
+from fcl_ext._images.data.split import UNLABELLED
+from fcl_ext._pixels.edges import grown
 from fcl_ext.diagnosis.clusters import Cluster
 from fcl_ext.diagnosis.examination import Examination
 from fcl_ext.diagnosis.marks import Mark
 from fcl_ext.diagnosis.palette import palette
 from fcl_ext.diagnosis.ties import Tie
-from fcl_ext.shortcuts._marks import grown
-from fcl_ext.training.data.split import UNLABELLED
 
 _EXAMPLES = 10
 _STAMPED_EXAMPLES = 7

@@ -8,6 +8,9 @@ from typing import Any
 
 import torch
 
+from fcl_ext._images.data.split import UNLABELLED
+from fcl_ext._pixels.edges import LEAST_SIDE
+from fcl_ext._pixels.ratios import SHORTCUT_RATIO
 from fcl_ext.diagnosis.clusters import Cluster
 from fcl_ext.diagnosis.examination import Examination, Learned
 from fcl_ext.diagnosis.features import Features
@@ -18,13 +21,9 @@ from fcl_ext.diagnosis.reliance import Reliance
 from fcl_ext.diagnosis.stamps import Stamps
 from fcl_ext.diagnosis.ties import LEAST_MEMBERS, Tie, searched_labels
 from fcl_ext.diagnosis.verdict import verdict
-from fcl_ext.shortcuts._analysis import SHORTCUT_RATIO
-from fcl_ext.shortcuts._marks import LEAST_SIDE
-from fcl_ext.training.data.split import UNLABELLED
 
 FORMAT_VERSION = 1
 _SETTINGS = ("dataset", "digits", "random_bits", "digit_channel", "image_size")
-_SETTINGS_OF_VIEWS = ("augment", "min_crop", "seed")
 _ENOUGH_DISTINCT = 0.98
 _SHOWN = 3
 _TRAITS = 4
@@ -32,10 +31,13 @@ _LEAST_SHIFT = 0.4
 
 
 def summarise(found: Examination) -> dict[str, Any]:
-    config, split = found.sample.config, found.sample.data.train
-    settings = {name: getattr(config, name) for name in (*_SETTINGS, *_SETTINGS_OF_VIEWS)}
-    if found.sample.own_augment:
-        settings |= {"augment": "custom", "min_crop": None}
+    sample, split = found.sample, found.sample.data.train
+    views = sample.built_in_augment
+    settings = {name: getattr(sample.source, name) for name in _SETTINGS} | {
+        "augment": views.kind if views else "custom",
+        "min_crop": views.min_crop if views else None,
+        "seed": sample.seed,
+    }
     findings = list_findings(found)
     status, sentence = verdict(findings)
     return {
@@ -54,7 +56,7 @@ def summarise(found: Examination) -> dict[str, Any]:
             }
             for finding in findings
         ],
-        "source": Path(config.dataset).name,
+        "source": Path(sample.source.dataset).name,
         "images": len(split),
         "measured_images": len(found.sample.measured),
         "input_shape": split.input_shape,
@@ -124,12 +126,12 @@ def _notes(found: Examination) -> Iterator[str]:
 
 def _encoder(found: Examination, learned: Learned) -> dict[str, Any]:
     assert found.sample.encoder
-    run = found.sample.stored
+    run = found.sample.run
     return {
         "network": found.sample.encoder.name,
-        "method": run and run.config.method,
-        "robust": bool(run and run.config.robust),
-        "pretrained_on": run and run.config.dataset,
+        "method": run and run.settings.get("method"),
+        "robust": found.sample.is_robust,
+        "pretrained_on": run and run.source.dataset,
         "steps": [stage["step"] for stage in run.stages] if run else [],
         "features": learned.trained.width,
         "channel_groups": [

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fcl_ext._images.augment import Augment
 from fcl_ext.shortcuts import ChannelFilter, InvariantFilter, MarkFilter, StampFilter
 
 
@@ -20,6 +21,9 @@ class StageFilters(nn.Module):
 
     def before_augmentation(self, images: Tensor) -> Tensor:
         return self.stamps(self.marks(images))
+
+    def augmented(self, augment: Augment, images: Tensor, generator: torch.Generator) -> Tensor:
+        return augment(self.before_augmentation(images), generator)
 
     def after_augmentation(self, views: Tensor) -> Tensor:
         return self.invariants(self.channels(views))

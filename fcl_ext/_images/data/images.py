@@ -12,6 +12,7 @@ import torch
 from PIL import ExifTags, Image, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from fcl_ext._common.memory import require_memory
 
@@ -39,10 +40,8 @@ class ImageFiles:
         pixels = images.permute(0, 2, 3, 1).numpy()
 
         def read(row: int) -> None:
-            with _opened(self.paths[row]) as image:
-                # JPEG can decode at a fraction of its size, which is far quicker for photographs.
-                image.draft(None, (2 * side, 2 * side))
-                pixels[row] = square(_upright(image), side)
+            with opened(self.paths[row]) as image:
+                pixels[row] = decoded(image, side)
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(read, range(len(images))))
@@ -56,17 +55,25 @@ def empty_images(rows: int, channels: int, side: int) -> Tensor:
     return torch.empty(rows, channels, side, side, dtype=torch.uint8)
 
 
+def resized(images: Tensor, channels: int, side: int) -> Tensor:
+    """Bytes of that size, turned grey or repeated to have that many channels."""
+    images = images.float() * (255 if images.is_floating_point() else 1)
+    images = images.mean(1, keepdim=True) if channels == 1 else images
+    images = interpolate(images, side, mode="bilinear", antialias=True)
+    return images.round_().byte().expand(-1, channels, -1, -1)
+
+
 def own_side(paths: Sequence[Path]) -> int:
     sides = []
     for path in paths[:: len(paths) // 100 + 1]:
         # A damaged file is reported when it is needed.
-        with suppress(ValueError), _opened(path) as image:
+        with suppress(ValueError), opened(path) as image:
             sides.append(min(image.size))
     return min(statistics.median_low(sides or [1]), LARGEST_OWN_SIDE)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
     try:
         with path.open("rb") as file:
             # Image.open refuses a phone's 200 megapixels, of which a draft decodes a 64th.
@@ -74,6 +81,13 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Exception as error:
         # Pillow reports damage as anything from a SyntaxError to a TypeError.
         raise ValueError(f"cannot read the image {path}: {error}") from error
+
+
+def decoded(image: Image.Image, side: int) -> Image.Image:
+    """The upright central square of a file's image, which it uses up."""
+    # JPEG can decode at a fraction of its size, which is far quicker for photographs.
+    image.draft(None, (2 * side, 2 * side))
+    return square(_upright(image), side)
 
 
 def _upright(image: Image.Image) -> Image.Image:

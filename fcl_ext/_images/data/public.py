@@ -17,8 +17,8 @@ from torchvision import datasets
 from torchvision.datasets.mnist import read_image_file, read_label_file
 from torchvision.datasets.utils import download_and_extract_archive
 
-from fcl_ext.training.data.folder import Listing, list_images, of_listings
-from fcl_ext.training.data.split import Dataset, Split
+from fcl_ext._images.data.folder import Listing, list_images, of_listings
+from fcl_ext._images.data.split import Dataset, Split
 
 ARCHIVES = {
     "flower_photos": (

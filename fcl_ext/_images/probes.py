@@ -9,6 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from fcl_ext._common.devices import seeded
+
 _NEIGHBOURS = 5
 
 
@@ -38,13 +40,14 @@ def fit_linear_by_sgd(
     features: Tensor, labels: Tensor, classes: int, device: torch.device
 ) -> nn.Linear:
     """The paper's probe: 30 epochs in batches of 256, with a cosine decay from a rate of 30."""
-    torch.manual_seed(0)
     features, labels = features.to(device), labels.to(device)
-    layer = nn.Linear(features.shape[1], classes).to(device)
+    with seeded(0):
+        layer = nn.Linear(features.shape[1], classes).to(device)
+        epochs = [torch.randperm(len(labels)) for _ in range(30)]
     optimizer = torch.optim.SGD(layer.parameters(), lr=30, momentum=0.9)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 30)
-    for _ in range(30):
-        for rows in torch.randperm(len(labels)).to(device).split(256):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(epochs))
+    for order in epochs:
+        for rows in order.to(device).split(256):
             optimizer.zero_grad()
             cross_entropy(layer(features[rows]), labels[rows]).backward()
             optimizer.step()

@@ -1,17 +1,15 @@
-"""Turns a run's settings into its data."""
+"""Reads a named data set or a folder of images."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from torch.nn.functional import interpolate
-
 from fcl_ext._common.memory import available_bytes
-from fcl_ext.training.config import Config
-from fcl_ext.training.data import public, synthetic
-from fcl_ext.training.data.folder import list_folder
-from fcl_ext.training.data.images import empty_images
-from fcl_ext.training.data.split import Dataset, Split
+from fcl_ext._images.data import public, synthetic
+from fcl_ext._images.data.folder import list_folder
+from fcl_ext._images.data.images import empty_images, resized
+from fcl_ext._images.data.split import Dataset, Split
+from fcl_ext._images.settings import Source
 
 __all__ = ["Dataset", "Split", "fitted", "load"]
 
@@ -29,12 +27,12 @@ _READERS: dict[str, Callable[[Path, int], Dataset]] = {
 }
 
 
-def load(config: Config, root: Path, channels: int | None = None, most: int = 0) -> Dataset:
+def load(source: Source, root: Path, channels: int | None = None, most: int = 0) -> Dataset:
     """``channels`` turns colour to grey or back, for an encoder that was trained on the other.
 
     With ``most`` it gives up to that many training images in a fixed random order, and no others.
     """
-    name, side = config.dataset, config.image_size
+    name, side = source.dataset, source.image_size
     data = _READERS[name](root, side) if name in _READERS else list_folder(Path(name), side)
     if most:
         data = data.sample(most).each(Split.decoded)
@@ -42,9 +40,9 @@ def load(config: Config, root: Path, channels: int | None = None, most: int = 0)
         data = data.held_out()
     if (len(data.train) + len(data.test)) * data.train.numbers < _HELD_SHARE * available_bytes():
         data = data.each(Split.decoded)
-    if name == "digits-on-flowers" and config.digits:
-        data = synthetic.with_digits(data, public.mnist(root), config.digits)
-    if config.validation and not most:
+    if name == "digits-on-flowers" and source.digits:
+        data = synthetic.with_digits(data, public.mnist(root), source.digits)
+    if source.validation and not most:
         data = data.held_out()
     if len(data.train.input_shape) == 1:
         return data
@@ -52,9 +50,9 @@ def load(config: Config, root: Path, channels: int | None = None, most: int = 0)
     # Three strided convolutions would leave one pixel of the digits' eight.
     side = side or (16 if name == "digits" else own_side)
     data = data.each(lambda split: fitted(split, channels or own_channels, side))
-    if config.digit_channel:
+    if source.digit_channel:
         data = synthetic.with_digit_channel(data, public.mnist(root))
-    return synthetic.with_random_bits(data, config.random_bits)
+    return synthetic.with_random_bits(data, source.random_bits)
 
 
 def fitted(split: Split, channels: int, side: int) -> Split:
@@ -62,9 +60,5 @@ def fitted(split: Split, channels: int, side: int) -> Split:
         return split
     images = empty_images(len(split), channels, side)
     for start in range(0, len(split), 256):
-        chunk = split[start : start + 256].images
-        chunk = chunk.float() * (255 if chunk.is_floating_point() else 1)
-        chunk = chunk.mean(1, keepdim=True) if channels == 1 else chunk
-        chunk = interpolate(chunk, side, mode="bilinear", antialias=True)
-        images[start : start + 256] = chunk.round_()
+        images[start : start + 256] = resized(split[start : start + 256].images, channels, side)
     return replace(split, stored=images)

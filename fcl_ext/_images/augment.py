@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fcl_ext._common.devices import to_device
+
 _LUMA = (0.299, 0.587, 0.114)
 _RGB_TO_YIQ = torch.tensor([_LUMA, (0.5959, -0.2746, -0.3213), (0.2115, -0.5227, 0.3112)])
 _YIQ_TO_RGB = _RGB_TO_YIQ.inverse()
@@ -19,15 +21,14 @@ _YIQ_TO_RGB = _RGB_TO_YIQ.inverse()
 class Augment:
     """A random view of each of ``[n, channels, height, width]`` images with values from 0 to 1."""
 
-    kind: str
-    min_crop: float
+    kind: str = "simclr"
+    min_crop: float = 0.2
 
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
         # Drawn on the CPU, so that a seed gives the same views on every device.
         if self.kind == "noise":
             return images + torch.randn(images.shape, generator=generator).to(images.device)
-        draws = torch.rand(13, len(images), generator=generator)
-        draws = draws.to(images.device, non_blocking=True)
+        draws = to_device(torch.rand(13, len(images), generator=generator), images.device)
         top, height, left, width = _boxes(draws[:4], self.min_crop)
         if self.kind == "crop":
             return resized_crop(images, top, height, left, width)
@@ -106,5 +107,5 @@ def turn_chroma(images: Tensor, saturation: Tensor, angle: Tensor) -> Tensor:
     cos, sin = saturation * angle.cos(), saturation * angle.sin()
     one, zero = torch.ones_like(cos), torch.zeros_like(cos)
     turn = torch.stack([one, zero, zero, zero, cos, -sin, zero, sin, cos], 1).view(-1, 3, 3)
-    to_rgb, to_yiq = (m.to(images.device, non_blocking=True) for m in (_YIQ_TO_RGB, _RGB_TO_YIQ))
+    to_rgb, to_yiq = (to_device(m, images.device) for m in (_YIQ_TO_RGB, _RGB_TO_YIQ))
     return (to_rgb @ turn @ to_yiq @ images.flatten(2)).view(images.shape).clamp_(0, 1)

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torchvision import models
 
-from fcl_ext._pretrained import Pretrained
-from fcl_ext.training.config import Config
+from fcl_ext._images.pretrained import Pretrained
 
+UNTRAINED = ("small", "resnet18", "resnet50", "linear")
 _CHANNELS = (16, 32, 64)
 _FEATURES = 128
 
@@ -22,16 +22,27 @@ class _FlattenPixels(nn.Module):
         return maps.permute(0, 2, 3, 1).flatten(1)
 
 
-def build_encoder(
-    config: Config, shape: Sequence[int], pretrained: Pretrained | None = None
-) -> tuple[nn.Module, int]:
-    """The encoder that a run on inputs of this shape starts from, and its number of features."""
-    torch.manual_seed(config.seed)
-    if config.encoder == "linear":
-        return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), config.width)), config.width
-    own = _small if config.encoder == "small" else partial(_resnet, config.encoder)
-    encoder, features = pretrained.build() if pretrained else own(*shape[:2])
-    return encoder.to(memory_format=torch.channels_last), features
+@dataclass(frozen=True)
+class Network:
+    """An encoder's name, the ``width`` of the linear one, and the seed of untrained weights."""
+
+    encoder: str = "small"
+    width: int = 128
+    seed: int = 0
+
+    def build(
+        self, shape: Sequence[int], pretrained: Pretrained | None = None
+    ) -> tuple[nn.Module, int]:
+        """The encoder that a run on such inputs starts from, and its number of features.
+
+        It seeds the CPU's generator, from which a run then draws the weights of its heads.
+        """
+        torch.default_generator.manual_seed(self.seed)
+        if self.encoder == "linear":
+            return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), self.width)), self.width
+        own = _small if self.encoder == "small" else partial(_resnet, self.encoder)
+        encoder, features = pretrained.build() if pretrained else own(*shape[:2])
+        return encoder.to(memory_format=torch.channels_last), features
 
 
 def _small(channels: int, side: int) -> tuple[nn.Module, int]:
@@ -46,7 +57,9 @@ def _small(channels: int, side: int) -> tuple[nn.Module, int]:
 
 
 def _resnet(name: str, channels: int, side: int) -> tuple[nn.Module, int]:
-    network = models.get_model(name)
+    from torchvision.models import get_model
+
+    network = get_model(name)
     if side <= 64:
         # ImageNet's stem would throw away most of a small image, so SimCLR replaces it.
         network.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)

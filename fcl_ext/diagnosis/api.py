@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from fcl_ext._common.files import write_files
+from fcl_ext._common.devices import seeded
+from fcl_ext._common.json import json_text
 
 if TYPE_CHECKING:
     from fcl_ext.diagnosis.sample import Sample
+
+FILES = ("summary.json", "report.html")
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,18 +33,18 @@ class Diagnosis:
     html: str
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Writes report.html and summary.json to a folder, or the page alone to an .html file."""
-        path = Path(path).expanduser()
-        if path.suffix.lower() not in (".html", ".htm"):
-            return self._save_folder(path)
-        write_files(path.parent, {path.name: self.html})
-        return path
+        """Writes report.html and summary.json to a folder, or the page alone to an .html file.
 
-    def _save_folder(self, path: Path) -> Path:
-        from fcl_ext._common.json import json_text
+        It replaces an earlier diagnosis, and refuses to replace any other file.
+        """
+        from fcl_ext._common.output import Output
 
-        write_files(path, {"summary.json": json_text(self.summary), "report.html": self.html})
-        return path / "report.html"
+        page = Path(path).expanduser()
+        contents = {page.name: self.html}
+        if page.suffix.lower() not in (".html", ".htm"):
+            page, contents = page / "report.html", files_of(self)
+        Output(page.parent, "diagnose", contents, flag="path").write(contents)
+        return page
 
     def __repr__(self) -> str:
         lines = [self.summary["verdict"]]
@@ -83,7 +87,7 @@ def diagnose(
             "crop" or "simclr". The default is a run's own, or else "simclr".
         sample: How many images to examine, from 64 to 20,000. The default is 2,048.
         image_size: The side of the squares that files and PIL images are brought to.
-        seed: Seeds the views. torch's global generator is left as it was.
+        seed: Seeds the views. torch's generators and current device are left as they were.
         device: Where the work is done. The default is where the module or the tensor lies.
 
     Example:
@@ -95,11 +99,12 @@ def diagnose(
     """
     from fcl_ext.diagnosis.arguments import take_sample
 
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
-        return diagnose_sample(
-            take_sample(images, encoder, labels, augment, sample, image_size, seed, device)
-        )
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
+        raise ValueError(f"seed must be from 0 to {2**32 - 1}, but got {seed!r}")
+    # A data set may draw as it is read, and a network does as it is built.
+    with seeded(seed):
+        taken = take_sample(images, encoder, labels, augment, sample, image_size, seed, device)
+    return diagnose_sample(taken)
 
 
 def diagnose_sample(sample: "Sample") -> Diagnosis:
@@ -107,6 +112,11 @@ def diagnose_sample(sample: "Sample") -> Diagnosis:
     from fcl_ext.diagnosis.report.page import render_page
     from fcl_ext.diagnosis.report.summary import summarise
 
-    found = examine(sample)
-    summary = summarise(found)
-    return Diagnosis(summary, render_page(found, summary))
+    with seeded(sample.seed, sample.device):
+        found = examine(sample)
+        summary = summarise(found)
+        return Diagnosis(summary, render_page(found, summary))
+
+
+def files_of(diagnosis: Diagnosis) -> dict[str, str]:
+    return dict(zip(FILES, (json_text(diagnosis.summary), diagnosis.html), strict=True))

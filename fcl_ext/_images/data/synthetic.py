@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from fcl_ext.training.data.images import empty_images
-from fcl_ext.training.data.split import Dataset, Split
+from fcl_ext._images.data.images import empty_images
+from fcl_ext._images.data.split import Dataset, Split
 
 _CURVE_POINTS = 5000
 _DIGIT_SHARE = 72 / 224
@@ -44,7 +44,7 @@ def with_digits(flowers: Dataset, mnist: Dataset, copies: int) -> Dataset:
 
 def with_digit_channel(data: Dataset, mnist: Dataset) -> Dataset:
     """Gives each image a random digit as a last channel, which is then cropped with the others."""
-    return _joined(data, mnist, _stacked)
+    return _joined(data, mnist, stacked)
 
 
 def _joined(data: Dataset, mnist: Dataset, join: Callable[[Tensor, Tensor], Tensor]) -> Dataset:
@@ -57,12 +57,13 @@ def _joined(data: Dataset, mnist: Dataset, join: Callable[[Tensor, Tensor], Tens
     return replace(data, train=splits[0], test=splits[1])
 
 
-def _stacked(images: Tensor, digits: Tensor) -> Tensor:
+def stacked(images: Tensor, digits: Tensor) -> Tensor:
+    """Bytes with a last channel of the digits, at the images' size."""
     rows, channels, side, _ = images.shape
-    stacked = empty_images(rows, channels + 1, side)
-    stacked[:, :channels] = images
-    stacked[:, channels:] = interpolate(digits, side, mode="bilinear", antialias=True)
-    return stacked
+    joined = empty_images(rows, channels + 1, side)
+    joined[:, :channels] = images
+    joined[:, channels:] = interpolate(digits, side, mode="bilinear", antialias=True)
+    return joined
 
 
 def _overlay(images: Tensor, digits: Tensor, centres: tuple[float, ...]) -> Tensor:

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fcl_ext.training.data.images import ImageFiles
+from fcl_ext._common.devices import to_device
+from fcl_ext._images.data.images import ImageFiles
 
 UNLABELLED = -1
 _MOST_HELD_OUT = 10_000
@@ -64,7 +65,7 @@ class Split(torch.utils.data.Dataset):
         self, device: torch.device, augment: Callable[[Tensor], Tensor] | None = None
     ) -> Tensor:
         """All rows as a network takes them. Bytes cross to the device before they become floats."""
-        images = replace(self, stored=self.images.to(device, non_blocking=True)).pixels
+        images = replace(self, stored=to_device(self.images, device)).pixels
         if augment is not None:
             images = augment(images)
         if images.dim() == 2:
@@ -72,7 +73,7 @@ class Split(torch.utils.data.Dataset):
         rows, channels, height, width = images.shape
         inputs = images.new_empty(rows, height, width, self.input_shape[0]).permute(0, 3, 1, 2)
         inputs[:, :channels] = images
-        inputs[:, channels:] = self.bits.to(images, non_blocking=True)[:, :, None, None]
+        inputs[:, channels:] = to_device(self.bits, device)[:, :, None, None]
         return inputs
 
     def chunks(self) -> Iterator["Split"]:
@@ -90,13 +91,17 @@ class Split(torch.utils.data.Dataset):
 
 @dataclass(frozen=True)
 class Dataset:
-    """``files`` names the rows by their ids, and ``notes`` say what a folder's reader left out."""
+    """``files`` names the rows by their ids, and ``notes`` say what a folder's reader left out.
+
+    ``is_held_out`` tells test images that were taken from the training images from the set's own.
+    """
 
     train: Split
     test: Split
     classes: Sequence[Any]
     files: Sequence[str] = ()
     notes: Sequence[str] = ()
+    is_held_out: bool = False
 
     def each(self, change: Callable[[Split], Split]) -> "Dataset":
         return replace(self, train=change(self.train), test=change(self.test))
@@ -111,7 +116,7 @@ class Dataset:
         spare = len(order) - len(self.train.labels[order].unique())
         held = torch.zeros(len(self.train), dtype=torch.bool)
         held[order[len(order) - min(len(order) // 5, spare, _MOST_HELD_OUT) :]] = True
-        return replace(self, train=self.train[~held], test=self.train[held])
+        return replace(self, train=self.train[~held], test=self.train[held], is_held_out=True)
 
     def fingerprint(self) -> int:
         """Changes when the training images do. Files are decoded for it, so a bad one shows."""

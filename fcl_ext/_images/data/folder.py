@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from torchvision.datasets.folder import IMG_EXTENSIONS
 
-from fcl_ext.training.data.images import ImageFiles, own_side
-from fcl_ext.training.data.split import UNLABELLED, Dataset, Split
+from fcl_ext._images.data.images import ImageFiles, own_side
+from fcl_ext._images.data.split import UNLABELLED, Dataset, Split
 
 _SUFFIXES = (*IMG_EXTENSIONS, ".avif", ".gif", ".jfif")
 _UNREAD = (".heic", ".heif", ".hif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm")

@@ -1,0 +1,1 @@
+"""What the harness and the diagnosis both stand on: images, their views, and encoders."""

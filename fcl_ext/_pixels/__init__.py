@@ -1,0 +1,1 @@
+"""Measures of pixels that the filters and the diagnosis share. They need torch alone."""
