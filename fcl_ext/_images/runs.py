@@ -44,6 +44,8 @@ class Run:
     @classmethod
     def load(cls: type[_Run], path: Path) -> _Run:
         """Takes the file, or the run's folder."""
+        if path.is_dir() and not (path / NAME).exists():
+            raise ValueError(f"{path} holds no {NAME}, so it is no run of fcl train")
         path = path / NAME if path.is_dir() else path
         with path.open("rb") as file:
             try:

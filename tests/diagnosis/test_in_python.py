@@ -1,8 +1,10 @@
 """`fcl_ext.diagnose` on tensors, data sets, folders and the user's own functions."""
 
 import copy
+import gzip
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +46,22 @@ def test_the_result_prints_saves_and_shows_itself(marked, tmp_path):
     assert "<b>" not in found.html
     assert found._repr_html_().count("<") == 2
     assert pickle.loads(pickle.dumps(found)) == found
+
+
+def test_a_diagnosis_of_an_earlier_release_opens_and_replaces_no_other_file(tmp_path, diagnose):
+    found = pickle.loads(
+        gzip.decompress(Path(__file__).with_name("4e3d95a.pickle.gz").read_bytes())
+    )
+    assert str(found).startswith("Too few different images to judge.")
+    for _ in range(2):
+        assert found.save(tmp_path / "all").read_text("utf-8") == found.html
+    (own := tmp_path / "out" / "report.html").parent.mkdir()
+    own.write_text("my own")
+    for place in (own, own.parent):
+        with pytest.raises(ValueError, match="was not written by fcl diagnose"):
+            found.save(place)
+    assert "was not written by fcl diagnose" in diagnose(fails=True)
+    assert [path.read_text() for path in own.parent.iterdir()] == ["my own"]
 
 
 def test_a_folder_its_data_set_and_the_command_agree(marked, tmp_path, capsys):
@@ -150,6 +168,8 @@ def test_mistakes_are_named():
         ({"encoder": lambda x: torch.ones(len(x), 5000)}, "up to 4,096"),
         ({"augment": "flip"}, "augment must be"),
         ({"augment": lambda x: (x, x)}, "one view"),
+        ({"seed": -1}, "seed must be from 0"),
+        ({"image_size": -1}, "image_size must be positive"),
         ({"sample": 10}, "sample must be from 64"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -24,6 +24,11 @@ def test_finished_cells_are_kept_and_shared(flags, photos, monkeypatch):
         again(settings | {"reg": 0.9})
 
 
+def test_a_cell_is_a_plain_run_in_spite_of_a_shortcut(flags):
+    settings = {"random_bits": 8, "steps": 2, "probe_labels": 20}
+    assert Cells(parser("").parse_args(flags))(settings)["shortcuts"] == []
+
+
 def test_tuning_sees_validation_images_alone():
     def scores(settings):
         assert settings["validation"]

@@ -21,7 +21,7 @@ def pretrained(data, **settings):
 
 
 def test_it_trains_past_random_bits_in_as_many_steps(train):
-    plain = train("--random-bits", 12, steps=30, out="plain")
+    plain = train("--random-bits", 12, "--no-robust", steps=30, out="plain")
     robust = train("--random-bits", 12, "--robust", steps=30)
     assert plain["linear_accuracy"] < 0.5 < 0.9 < robust["linear_accuracy"]
     assert robust["untrained_accuracy"] == plain["untrained_accuracy"]

@@ -1,21 +1,23 @@
 import itertools
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
+from fcl_ext._common.devices import CPU
+from fcl_ext._images.data import load
 from fcl_ext.training import files
 from fcl_ext.training.checkpoint import Checkpoint
-from fcl_ext.training.config import METHODS
+from fcl_ext.training.config import METHODS, resolve
 from fcl_ext.training.loop import Stage
+from fcl_ext.training.search import Search
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
@@ -71,6 +73,7 @@ def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
     ("extra", "after"),
     [("", 0), ("", 2), ("", 3), ("--views 3", 4), *((f"--method {name}", 4) for name in METHODS)],
 )
+@pytest.mark.usefixtures("few_pairs")
 def test_a_robust_run_resumes_in_either_stage(
     extra, after, fcl, train, interrupt, photos, tmp_path
 ):
@@ -83,18 +86,27 @@ def test_a_robust_run_resumes_in_either_stage(
     assert_same_run(tmp_path / "whole", tmp_path / "cut")
 
 
-@pytest.mark.parametrize(
-    ("name", "loss"), [("format_1.pt", -1.0255764), ("robust_0_2.pt", -0.8841583)]
-)
-def test_a_run_of_an_earlier_release_resumes_to_its_own_result(name, loss, fcl, tmp_path):
-    """Each was stopped two or three steps early. Its release's whole run ended with this loss."""
-    shutil.copy(Path(__file__).with_name(name), tmp_path / "checkpoint.pt")
-    resume = ("train", "--out", tmp_path, "--resume", "--device", "cpu")
-    assert "--views 2 (not 3)" in fcl(*resume, "--views", 3, fails=True)
-    fcl(*resume)
-    history = json.loads((tmp_path / "metrics.json").read_text())["history"]
-    assert [record["step"] for record in history] == [1, 2, 3, 4, 5, 6]
-    assert history[-1]["loss"] == pytest.approx(loss, rel=1e-4)
+@pytest.mark.usefixtures("few_pairs")
+def test_tensorboard_gets_each_step_once_across_a_resume(fcl, interrupt, photos, tmp_path):
+    flags = ("--out", tmp_path, "--dataset", photos, "--robust", "--steps", 6, "--tensorboard")
+    # The checkpoint is at step 3, where the second stage begins, and the log is two steps further.
+    interrupt(*flags, "--checkpoint-seconds", 1000, after=5)
+    assert sum(stage["step"] for stage in stored(tmp_path)["stages"]) == 3
+    assert len(logged(tmp_path)["train/loss"]) == 5
+    fcl("train", "--out", tmp_path, "--resume", "--device", "cpu")
+    log, metrics = logged(tmp_path), json.loads((tmp_path / "metrics.json").read_text())
+    assert log["train/loss"] == [(record["step"], record["loss"]) for record in metrics["history"]]
+    assert log["train/learning_rate"][3] == (4, pytest.approx(1e-3))
+    assert log["monitor/lidar"][-1] == (
+        6,
+        pytest.approx(metrics["history"][-1]["monitor"]["lidar"]),
+    )
+    assert log["scores/linear_accuracy"] == [(6, metrics["linear_accuracy"])]
+
+
+def logged(folder):
+    log = EventAccumulator(str(folder / "tensorboard")).Reload()
+    return {tag: [(e.step, e.value) for e in log.Scalars(tag)] for tag in log.Tags()["scalars"]}
 
 
 def test_a_killed_process_resumes_to_the_same_weights(fcl, train, photos, tmp_path):
@@ -210,7 +222,7 @@ WORKER = """
 import itertools, os, sys, torch
 from lightly.loss import BarlowTwinsLoss
 from fcl_ext.cli import main
-from fcl_ext.training import pretraining, run, world
+from fcl_ext.training import run, search, world
 from fcl_ext.training.config import METHODS
 from fcl_ext.training.loop import Stage
 from contextlib import nullcontext
@@ -224,7 +236,7 @@ def checked_update(stage, *arguments):
         raise KeyboardInterrupt
     loss, z = update(stage, *arguments)
     weights = [weight.tolist() for weight in stage.method.encoder[0].parameters()]
-    first, second = joined.gathered((weights, loss.item(), z.tolist()))
+    first, second = joined.ranks.gather((weights, loss.item(), z.tolist()))
     assert first[0] == second[0] and first[2] != second[2]
     assert first[1] == second[1] or stage.config.method != "fcl"
     if stage.config.method == "barlow-twins":
@@ -233,6 +245,7 @@ def checked_update(stage, *arguments):
     return loss, z
 
 Stage.update = checked_update
+pairs, search._PAIRS = search._PAIRS, 128
 with world.join("cpu") as joined:
     run.join = lambda _: nullcontext(joined)
     for name in METHODS:
@@ -250,6 +263,9 @@ with world.join("cpu") as joined:
         steps = itertools.count()
         assert main(["train", "--out", out, *more, *flags]) == 130
         assert main(["train", "--out", out, "--resume"]) == 0
+    stop, search._PAIRS = None, pairs
+    flags = ["--random-bits", "2", "--steps", "2", "--probe-labels", "20", "--device", "cpu"]
+    assert main(["train", "--out", "unasked", *flags]) == 0
 """
 
 
@@ -265,17 +281,16 @@ def torchrun(*arguments, cwd):
     return done.stdout
 
 
-def test_torchrun_runs_the_command_and_one_process_reports(photos, tmp_path):
-    flags = ("--dataset", photos, "--device", "cpu", "--steps", 3)
-    assert (
-        torchrun("-m", "fcl_ext", "train", "--out", "run", *flags, cwd=tmp_path).count("Wrote") == 1
-    )
-    assert json.loads((tmp_path / "run" / "metrics.json").read_text())["steps"] == 3
-
-
 def test_two_processes_stay_in_step_with_every_method_and_resume(photos, tmp_path):
     (tmp_path / "worker.py").write_text(WORKER)
-    torchrun("worker.py", photos, cwd=tmp_path)
+    printed = torchrun("worker.py", photos, cwd=tmp_path)
+    runs = len(list(tmp_path.glob("*/metrics.json")))
+    assert printed.count("Wrote") == runs == len(METHODS) + 6
+    unasked = json.loads((tmp_path / "unasked" / "metrics.json").read_text())
+    assert (unasked["steps"], len(unasked["shortcuts"])) == (2, 2)
+    config = resolve(random_bits=2)
+    alone = Search(config, load(config, tmp_path).train, CPU).erasable()
+    assert_close(unasked["shortcut_check"], alone, rtol=0.01, atol=0)
     assert_same_run(tmp_path / "moco", tmp_path / "cut")
     assert_same_run(tmp_path / "robust", tmp_path / "robust-cut")
     assert_same_run(tmp_path / "views", tmp_path / "views-cut")

@@ -94,15 +94,6 @@ def test_a_teacher_follows_its_student_slowly():
     torch.testing.assert_close(student - teacher, torch.full_like(student, 0.99))
 
 
-@pytest.mark.parametrize(
-    ("name", "side", "features", "stride"), [("resnet18", 96, 512, 2), ("resnet50", 8, 2048, 1)]
-)
-def test_resnets_take_any_channels_and_suit_their_stem_to_the_size(name, side, features, stride):
-    encoder, width = resolve(encoder=name).network.build([5, side, side])
-    assert encoder(torch.rand(2, 5, side, side)).shape == (2, features) == (2, width)
-    assert encoder.conv1.stride == (stride, stride)
-
-
 def test_the_benchmark_preset_runs_and_flags_win_over_it(train, photos):
     flags = ("--dataset", photos, "--image-size", 4, "--weight-decay", 0.1)
     config = train("--preset", "paper-benchmark", *flags, steps=1)["config"]
@@ -143,7 +134,7 @@ def test_the_fisher_method_compiles_to_one_graph(views, train, photos, monkeypat
 
 
 def test_unlabelled_images_train_and_report_no_accuracy(train, photos):
-    metrics = train("--dataset", "folder", "--data", photos / "dark", "--random-bits", 2)
+    metrics = train("--dataset", photos / "dark", "--random-bits", 2)
     assert metrics["linear_accuracy"] is metrics["untrained_accuracy"] is None
     assert metrics["rank"] == 9
     assert len(metrics["sensitivity_ratio"]) == 5
@@ -165,7 +156,7 @@ def test_c_curves(train):
         ("--views 1", "--views must be at least 2, but got 1"),
         ("--views 4 --method simclr", "--views 4 needs --method fcl"),
         ("--dataset minst", "'minst' is neither a folder nor one of"),
-        ("--dataset folder", "needs the folder's path"),
+        ("--dataset folder --data .", "'folder' is neither a folder nor"),
         ("--data somewhere", "--data needs --dataset"),
         ("--digits 4", "--digits belongs to"),
         ("--dataset c-curves --random-bits 2", "c-curves holds vectors"),

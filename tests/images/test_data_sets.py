@@ -16,7 +16,7 @@ import torch
 from torchvision import datasets
 
 from fcl_ext._images.data import load, public, synthetic
-from fcl_ext.training.config import resolve
+from fcl_ext._images.settings import Source
 
 DOWNLOADED = ["mnist", "cifar10", "cifar100", "stl10", "tiny-imagenet", "digits-on-flowers"]
 
@@ -56,11 +56,11 @@ def fetch(site, tmp_path):
     """Loads a data set from the mock, and then again from the disk alone."""
 
     def run(dataset, **settings):
-        config = resolve(dataset=dataset, **settings)
-        first = load(config, tmp_path / "root")
+        source = Source(dataset=dataset, **settings)
+        first = load(source, tmp_path / "root")
         for path in site.glob("*.*"):
             path.unlink()
-        assert load(config, tmp_path / "root").fingerprint() == first.fingerprint()
+        assert load(source, tmp_path / "root").fingerprint() == first.fingerprint()
         return first
 
     return run
@@ -200,7 +200,7 @@ def test_c_curves_follow_the_papers_formulas():
 
 
 def test_validation_never_touches_the_test_images(tmp_path):
-    whole, tuned = (load(resolve(validation=flag), tmp_path) for flag in (False, True))
+    whole, tuned = (load(Source(validation=flag), tmp_path) for flag in (False, True))
     assert sorted(tuned.train.ids.tolist() + tuned.test.ids.tolist()) == whole.train.ids.tolist()
     assert not set(whole.train.ids.tolist()) & set(whole.test.ids.tolist())
     assert np.ptp(whole.test.labels.bincount().numpy()) <= 2

@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 
 from fcl_ext._images import data as loading
-from fcl_ext.training.config import resolve
+from fcl_ext._images.settings import Source
 
 
 def load_folder(root, side, most=0):
-    return loading.load(resolve(dataset=str(root), image_size=side), root, most=most)
+    return loading.load(Source(dataset=str(root), image_size=side), root, most=most)
 
 
 def flat(value, size=(10, 10), mode="RGB"):
@@ -159,9 +159,9 @@ def test_a_phones_folder(photos):
 
 
 @pytest.mark.parametrize("flags", [(), ("--robust", "--random-bits", 1)])
+@pytest.mark.usefixtures("few_pairs")
 def test_a_folder_larger_than_memory_trains_to_the_same_result(flags, train, photos, monkeypatch):
     flags = ("--dataset", photos, "--batch-size", 8, *flags)
-    monkeypatch.setattr("fcl_ext.training.plan._PAIRS", 64)
     held = train(*flags, out="held")
     monkeypatch.setattr(loading, "available_bytes", lambda: 1000)
     assert not isinstance(load_folder(photos, 0).train.stored, torch.Tensor)

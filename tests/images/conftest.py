@@ -1,0 +1,1 @@
+from images.fixtures import fcl, few_pairs, photos, save_image, train  # noqa: F401
