@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
     for name, figure in drawn.items():
         figure.savefig(stream := io.BytesIO(), format="png", dpi=120)
         contents[name] = stream.getvalue()
-    write_files(args.out, contents, obsolete=[spectrum, saliency])
+    # An earlier evaluation's picture would pass for this one's. Without one it is the user's.
+    write_files(args.out, contents, _OUTPUTS if (args.out / scores).exists() else ())
     written = ", ".join(str(args.out / name) for name in contents)
     print(f"{summary(metrics)}\nWrote {written}")

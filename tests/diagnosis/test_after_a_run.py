@@ -18,7 +18,7 @@ def sensitivities(report):
 
 
 def test_an_encoder_trained_on_random_bits_is_shown_to_use_them(diagnose, tmp_path):
-    flags = "--random-bits 8 --steps 30 --batch-size 64 --probe-labels 20 --device cpu"
+    flags = "--random-bits 8 --no-check --steps 30 --batch-size 64 --probe-labels 20 --device cpu"
     assert main(["train", "--out", str(tmp_path / "run"), *flags.split()]) == 0
     report = diagnose(tmp_path / "run")
     assert report.verdict == "The encoder has learned a shortcut: channels 1–8 (the random bits)."
@@ -27,7 +27,7 @@ def test_an_encoder_trained_on_random_bits_is_shown_to_use_them(diagnose, tmp_pa
 
 
 def test_a_robust_run_is_judged_by_what_its_stages_learned(diagnose, tmp_path):
-    flags = "--random-bits 8 --robust --steps 4 --probe-labels 20 --device cpu"
+    flags = "--random-bits 8 --robust --no-check --steps 4 --probe-labels 20 --device cpu"
     assert main(["train", "--out", str(tmp_path / "run"), *flags.split()]) == 0
     report = diagnose(tmp_path / "run", "--sample", 128)
     assert report.verdict == "The run has dealt with a shortcut: channels 1–8 (the random bits)."

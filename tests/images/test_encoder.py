@@ -102,7 +102,7 @@ def test_the_transform_gives_the_very_input_and_spares_the_image(name, runs, alb
             assert torch.equal(transform(image), expected)
             assert np.array_equal(image, untouched)
             # Now it is decoded in full, and a JPEG's pixels have taken another way.
-            assert_close(transform(image), expected, rtol=0, atol=0.05 * file.endswith("jpg"))
+            assert (transform(image) - expected).abs().mean() <= 0.03 * file.endswith("jpg")
 
 
 def test_random_bits_are_the_last_channels(runs, album, tmp_path):

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import interpolate
 from torch.testing import assert_close
 
 from fcl_ext.cli import main

@@ -49,6 +49,15 @@ def test_evaluate_repeats_the_runs_scores_and_draws(fcl, train, photos, tmp_path
     assert "--overwrite" in fcl(*command, fails=True)
 
 
+def test_evaluate_spares_a_picture_that_it_did_not_draw(fcl, train, photos, tmp_path):
+    train("--dataset", photos / "dark", "--epochs", 0, steps=0)
+    command, own = ("evaluate", tmp_path / "run", "--out", tmp_path), tmp_path / "saliency.png"
+    own.write_text("my own")
+    assert "saliency.png exists" in fcl(*command, fails=True)
+    fcl(*command, "--overwrite")
+    assert own.read_text() == "my own"
+
+
 @pytest.mark.parametrize("from_digits", [False, True])
 def test_transfer_fits_size_and_colour_to_the_encoder(from_digits, fcl, train, photos, tmp_path):
     source, target = ("digits", str(photos)) if from_digits else (str(photos), "digits")

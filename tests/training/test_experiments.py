@@ -50,6 +50,7 @@ def test_tuning_sees_validation_images_alone():
         ("widths", {"epochs": 10, "width": 2048, "reg": 0.1, "validation": True, "seed": 4}),
     ],
 )
+@pytest.mark.usefixtures("few_pairs")
 def test_the_full_protocol_is_asked_for_and_written_up(
     script, expected, flags, photos, tmp_path, monkeypatch
 ):

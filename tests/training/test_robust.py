@@ -46,6 +46,7 @@ def test_the_features_keep_the_first_stage_and_the_erased_bits():
     assert_close(known @ torch.linalg.lstsq(known, bits).solution, bits, rtol=0, atol=1e-3)
 
 
+@pytest.mark.usefixtures("few_pairs")
 def test_labels_change_nothing():
     data = load(resolve(), "")
     relabelled = replace(data, train=replace(data.train, labels=data.train.labels * 0))
@@ -53,6 +54,7 @@ def test_labels_change_nothing():
     assert_close(first, second, rtol=0, atol=0)
 
 
+@pytest.mark.usefixtures("few_pairs")
 def test_unrelated_channels_get_a_stage_each_which_resumes():
     digits = load(resolve(), "")
     colours = replace(digits.train, stored=digits.train.images.repeat(1, 3, 1, 1))
@@ -74,6 +76,7 @@ def test_the_strokes_of_small_digits_are_no_stamp():
 
 
 @pytest.mark.parametrize("flags", [("--dataset", "c-curves"), ("--precision", "bfloat16")])
+@pytest.mark.usefixtures("few_pairs")
 def test_other_commands_take_a_robust_run(flags, train, fcl, tmp_path):
     trained = train("--robust", *flags, "--probe-labels", 200, steps=1)
     assert [stage["step"] for stage in Checkpoint.load(tmp_path / "run").stages] == [1, 0]

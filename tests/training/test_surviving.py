@@ -53,11 +53,8 @@ def interrupt(fcl, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(
-    "extra",
-    [f"--method {name}" for name in METHODS]
-    + ["--optimizer sgd", "--precision float16", "--views 3"],
-)
+# Every method resumes within an epoch in the test after this one.
+@pytest.mark.parametrize("extra", ["--method moco", "--optimizer sgd", "--precision float16"])
 def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
     extra, fcl, train, interrupt, photos, tmp_path
 ):
@@ -109,9 +106,29 @@ def logged(folder):
     return {tag: [(e.step, e.value) for e in log.Scalars(tag)] for tag in log.Tags()["scalars"]}
 
 
-def test_a_killed_process_resumes_to_the_same_weights(fcl, train, photos, tmp_path):
+FRESH_PROCESS = """
+import os, runpy, sys
+from fcl_ext import cli
+cli._parser().format_help()
+assert not {"torchvision", "sklearn", "lightly", "timm", "tensorboard"} & sys.modules.keys()
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        print("it opened a connection:", arguments, file=sys.stderr, flush=True)
+        os._exit(1)
+
+sys.addaudithook(refuse)
+assert cli.main("train --out first --steps 1 --method simclr --probe-labels 20".split()) == 0
+runpy.run_module("fcl_ext", run_name="__main__")
+"""
+
+
+def test_a_fresh_process_has_light_help_opens_no_connection_and_resumes_after_a_kill(
+    fcl, train, photos, tmp_path
+):
+    """One process serves all three, since its imports take longer than they do."""
     flags = ["--dataset", str(photos), "--batch-size", "8", "--device", "cpu", "--steps", "100"]
-    command = [sys.executable, "-m", "fcl_ext", "train", "--out", "cut", *flags]
+    command = [sys.executable, "-c", FRESH_PROCESS, "train", "--out", "cut", *flags]
     threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     cut = tmp_path / "cut"
     with subprocess.Popen(

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -172,23 +170,3 @@ def test_c_curves(train):
 def test_bad_flags_are_named_and_start_no_run(flags, message, fcl, tmp_path):
     assert message in fcl("train", "--out", tmp_path, *flags.split(), fails=True)
     assert not (tmp_path / "checkpoint.pt").exists()
-
-
-def test_help_is_light_and_training_opens_no_connection(tmp_path):
-    script = f"""
-import sys
-from fcl_ext import cli
-cli._parser().format_help()
-assert not {{"torchvision", "sklearn", "lightly"}} & sys.modules.keys()
-
-def refuse(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo"):
-        reached.append(arguments)
-        raise OSError("no network")
-
-reached = []
-sys.addaudithook(refuse)
-assert cli.main(["train", "--out", {str(tmp_path)!r}, "--steps", "1", "--method", "simclr"]) == 0
-assert not reached
-"""
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
