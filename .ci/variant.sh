@@ -22,7 +22,7 @@ torch_folder() {
 kernel_tests=(
   tests/ops/test_{batches,generalized_eigh,fisher_loss,scatter,spectral_loss,top_and_weights}.py
   tests/ops/test_{degenerate_embeddings,views_and_labels,arguments}.py
-  tests/contrast/test_{ccpca_operator,cpca_sweep,sparse}.py tests/common/test_qr.py
+  tests/contrast/{test_ccpca_operator,test_cpca_sweep,sweep/test_sparse}.py tests/common/test_qr.py
   -o "pythonpath=tests examples" # Not the checkout, which would hide the copy.
   -k "not compile and not opcheck and not two_million and not three_times"
 )

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from fcl_ext.contrast._memory import fit_bytes
 
 from benchmarks.contrast.scale import CLUSTERS, problems
 from benchmarks.loss import fisher_forms
@@ -21,7 +22,6 @@ from benchmarks.loss.fisher import SHAPES, compiled_rival, steps_for
 from benchmarks.loss.fisher_scale import OPTIONS, TENFOLD
 from benchmarks.timing import RESULTS, machine, markdown_table, shape_name
 from fcl_ext import CCPCA
-from fcl_ext.contrast._memory import fit_bytes
 
 # Makes malloc return each block of a page or more at once, so that none is reused unseen.
 UNPOOLED = {"MALLOC_MMAP_THRESHOLD_": "4096", "MALLOC_TRIM_THRESHOLD_": "0"}

@@ -3,10 +3,9 @@
 Importing this package registers the operators under ``torch.ops.fcl``.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fcl_ext import ops, reference, shortcuts  # noqa: F401
+from fcl_ext import contrast, ops, reference, shortcuts  # noqa: F401
 from fcl_ext._images.encoder import load_encoder
 from fcl_ext.diagnosis.api import Diagnosis, diagnose
 from fcl_ext.loss import FisherLoss
@@ -36,5 +35,5 @@ else:
     def __getattr__(name: str) -> Any:
         # The estimators need scikit-learn, which users of the loss may not have.
         if name in ("CCPCA", "CPCA"):
-            return getattr(import_module("fcl_ext.contrast"), name)
+            return getattr(contrast, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Three contrasts whose answer is known. docs/contrast.md says where the data comes from."""
+"""Three contrasts whose answer is known. docs/contrast-methods.md names the data."""
 
 import csv
 import gzip

@@ -67,7 +67,7 @@ def main() -> None:
     (RESULTS / "contrast_floor.md").write_text(
         "# A ccPCA sweep against PyTorch and the hardware\n\n"
         f"`python -m benchmarks.contrast.floor DATA_ROOT`; {machine()}.\n"
-        "PyTorch is [contrast_rival.py](../contrast_rival.py).\n"
+        "PyTorch is [rival.py](../contrast/rival.py).\n"
         "Float32 and 40 values of α. On MNIST the cluster is the digit 3, and 10 or 100 columns "
         f"are pixels\nfrom the image's middle.\n{describe_ceilings()}\n\n"
         + markdown_table(header, table)

@@ -1,21 +1,24 @@
-"""Times the `ccpca` and `contrastive` packages, once a cell, for benchmarks/contrast/table.py.
+"""One ccPCA sweep beside the `ccpca` and `contrastive` packages: Table 1 of ccPCA's supplement.
 
-They take minutes, so each time is saved as it is measured, and a run takes up the missing ones.
+Needs `pip install ccpca contrastive`.
 """
 
-import argparse
-import json
-import time
+from functools import partial
 from importlib.metadata import version
+from timeit import timeit
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
-from benchmarks.contrast.data import SHAPES, uniform
-from benchmarks.timing import RESULTS, machine
-
-CACHE = RESULTS / "contrast_peers.json"
+from benchmarks.contrast.data import ALPHAS, SHAPES, uniform
+from benchmarks.timing import (
+    RESULTS,
+    machine,
+    markdown_table,
+    milliseconds,
+    shape_name,
+    time_in_turn,
+)
 
 
 def run_ccpca(target: np.ndarray, rest: np.ndarray) -> None:
@@ -34,38 +37,31 @@ def run_contrastive(target: np.ndarray, rest: np.ndarray) -> None:
 PEERS = {"ccpca": run_ccpca, "contrastive": run_contrastive}
 
 
-def cell(peer: str, n: int, d: int, threads: int) -> str:
-    return f"{peer}, {n} x {d}, {threads} threads"
-
-
-def load() -> dict:
-    return json.loads(CACHE.read_text()) if CACHE.exists() else {"seconds": {}}
+def row(n: int, d: int) -> list[str]:
+    sets = uniform(n, d)
+    (ours,) = time_in_turn({"ours": partial(torch.ops.fcl.ccpca, *sets, ALPHAS)}, rounds=5).values()
+    cells = [shape_name(n, d), milliseconds(ours)]
+    for name, run in PEERS.items():
+        if name == "contrastive" and d >= 1000 and n > 100:  # Each would take minutes.
+            cells.append("not run")
+        else:
+            cells.append(
+                milliseconds(timeit(partial(run, *(each.numpy() for each in sets)), number=1))
+            )
+    print(*cells, flush=True)
+    return cells
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--most-features", type=int, default=1000, help="skip wider cells")
-    parser.add_argument("--seconds", type=float, default=np.inf, help="start no cell after this")
-    options = parser.parse_args()
-    cache = load() | {"machine": machine(), "versions": {peer: version(peer) for peer in PEERS}}
-    deadline = time.perf_counter() + options.seconds
-    RESULTS.mkdir(exist_ok=True)
-    for peer, run in PEERS.items():
-        run(*(each.numpy() for each in uniform(50, 5)))
-        for n, d in sorted(SHAPES, key=lambda shape: shape[1]):
-            name = cell(peer, n, d, options.threads)
-            if name in cache["seconds"] or d > options.most_features:
-                continue
-            if time.perf_counter() > deadline:
-                return
-            parts = [each.numpy() for each in uniform(n, d)]
-            with threadpool_limits(options.threads):
-                start = time.perf_counter()
-                run(*parts)
-                cache["seconds"][name] = round(time.perf_counter() - start, 4)
-            print(name, cache["seconds"][name], flush=True)
-            CACHE.write_text(json.dumps(cache, indent=1) + "\n")
+    for run in PEERS.values():
+        run(*(each.numpy() for each in uniform(50, 5)))  # Loads libraries.
+    header = ["n × d", "fcl-ext", *(f"{name} {version(name)}" for name in PEERS)]
+    (RESULTS / "contrast_peers.md").write_text(
+        "# One ccPCA sweep, beside other packages\n\n"
+        f"`python -m benchmarks.contrast.peers`; {machine()}.\n"
+        "Milliseconds for 40 values of α on uniform float32 rows, half of them the cluster. The\n"
+        "other packages run once.\n\n" + markdown_table(header, [row(*shape) for shape in SHAPES])
+    )
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ from benchmarks.floors import ceilings, describe_ceilings
 from benchmarks.memory import status_bytes
 from benchmarks.timing import RESULTS, machine, markdown_table, ratio
 from fcl_ext import CCPCA, CPCA
-from fcl_ext._sweep import row_products
-from fcl_ext._sweep.iterative.davidson import Problems
-from fcl_ext._sweep.iterative.steps import LANES
+from fcl_ext.contrast._sweep.pencils import row_products
+from fcl_ext.contrast._sweep.solvers.davidson import Problems
+from fcl_ext.contrast._sweep.solvers.steps import LANES
 
 ROWS, K = 40_000, 2
 CACHE = RESULTS / "contrast_sparse.json"
@@ -33,7 +33,8 @@ def measured(call: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
     work, multiply = [], row_products.scatter_products
 
     def counting(rows: Any, weights: np.ndarray, *others: Any) -> np.ndarray:
-        work.append((int((rows.ends - rows.starts).sum()), len(weights)))
+        entries = (rows._ends[rows._index] - rows._starts[rows._index]).sum()
+        work.append((int(entries), len(weights)))
         return multiply(rows, weights, *others)
 
     ctypes.CDLL(None).malloc_trim(0)  # Freed memory would be reused unseen.

@@ -88,7 +88,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_combination(args)
-    from fcl_ext.contrast._report import job, verdicts
+    from fcl_ext.contrast._analysis import job
+    from fcl_ext.contrast._report import verdicts
 
     # Collecting the objects of torch and scikit-learn would only delay the exit by a second.
     atexit.register(gc.freeze)

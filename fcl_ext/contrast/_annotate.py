@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fcl_ext._matrices import in_reach, is_anndata
+from fcl_ext._common.matrices import in_reach, is_anndata
 from fcl_ext.contrast._ccpca import CCPCA
 from fcl_ext.contrast._cpca import CPCA
-from fcl_ext.contrast._inputs import Source
-from fcl_ext.contrast._validation import Validation
+from fcl_ext.contrast._inputs import as_rows
+from fcl_ext.contrast._validation.validate import Validation
 
 _EVIDENCE = ("p_values", "holds", "too_small", "overlap", "variance_ratio")
 
@@ -36,7 +36,7 @@ def annotate(
         key: Another name than ``cpca`` or ``ccpca``.
 
     Example:
-        >>> model = CPCA(alpha="auto", scaling="none", background_label="ctrl")
+        >>> model = CPCA(scaling="none", background_label="ctrl")
         >>> annotate(adata, model.fit(adata, "condition"))
         >>> view = adata.obsm["X_cpca"]  # What scanpy.pl.embedding(adata, "cpca") draws.
     """
@@ -55,9 +55,9 @@ def annotate(
         spread[places] = values.T
         return spread
 
-    source = Source(in_reach(adata.X if layer is None else adata.layers[layer], "adata"), "adata")
+    rows = as_rows(in_reach(adata.X if layer is None else adata.layers[layer], "adata"), "adata")
     weights = for_all_genes(model.components_ / model.scale_.astype(float)).T
-    scores = source.project(for_all_genes(model.mean_), weights)
+    scores = rows.project(for_all_genes(model.mean_), weights)
     key = key or type(model).__name__.lower()
     adata.obsm[f"X_{key}"], adata.varm[key] = scores, for_all_genes(model.components_)
     adata.uns[key] = _description(model, validation)

@@ -1,26 +1,38 @@
-"""What the two estimators share: projecting rows, and being stored."""
+"""What the two estimators share: their checks, projecting rows, and being stored."""
 
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fcl_ext._common.matrices import is_anndata
 from fcl_ext._common.ranks import Ranks
-from fcl_ext._matrices import is_anndata
-from fcl_ext._sweep.pencil import Pencil
-from fcl_ext._sweep.row_pencil import AnyPencil, RowPencil
-from fcl_ext.contrast._inputs import Source
+from fcl_ext.contrast._inputs import as_rows
+from fcl_ext.contrast._sweep.pencils.base import Pencil
+from fcl_ext.contrast._sweep.pencils.formed import FormedPencil
+from fcl_ext.contrast._sweep.pencils.unformed import RowPencil
+from fcl_ext.contrast._sweep.plan import SCALINGS
+from fcl_ext.contrast._sweep.rows.base import Rows
 
 # A stored estimator is its parameters, arrays and numbers, in lists and dicts. Raise this when they
 # change, and convert the older states in __setstate__.
 STATE_FORMAT = 3
 
+COUNT = Interval(Integral, 1, None, closed="left")
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+
 
 class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "scaling": [StrOptions(set(SCALINGS))],
+        "max_features": [COUNT, None],
+    }
+
     components_: NDArray
     eigenvalues_: NDArray
     contributions_: NDArray
@@ -28,19 +40,19 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     scale_: NDArray
     max_features: int | None
     # None once the rows that a fit without covariances needs are out of reach.
-    _pencils: list[AnyPencil] | None
+    _pencils: list[Pencil] | None
 
     def transform(self, X: Any) -> NDArray:
         """Projects rows, [n, d], on the components, after the fitted centring and scaling."""
         check_is_fitted(self)
-        source = Source(X, "X")
-        self._check_columns(X, source, reset=False)
-        return source.project(self.mean_, self.components_ / self.scale_.astype(np.float64))
+        rows = as_rows(X, "X")
+        self._check_columns(X, rows, reset=False)
+        return rows.project(self.mean_, self.components_ / self.scale_.astype(np.float64))
 
-    def _check_columns(self, X: Any, source: Source, reset: bool) -> None:
+    def _check_columns(self, X: Any, rows: Rows, reset: bool) -> None:
         if is_anndata(X) and X.var_names.is_unique:  # scikit-learn refuses repeated names.
             X = X.var.iloc[:, :0].T  # A data frame with the genes' names, and no rows.
-        named = X if hasattr(X, "columns") else source.table
+        named = X if hasattr(X, "columns") else rows.values
         validate_data(self, named, reset=reset, skip_check_array=True)
 
     def _check_same_parameters(self, ranks: Ranks) -> None:
@@ -48,18 +60,16 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
             parameters = self.get_params().items()
             ranks.check_same(**{name: _comparable(value) for name, value in parameters})
 
-    def _check_max_features(self) -> None:
-        most = self.max_features
-        if most is not None and (not isinstance(most, Integral) or most < 1 or most is True):
-            raise ValueError(
-                f"max_features must be None or a whole number of at least 1, but got {most!r}"
-            )
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if self.max_features is True:  # scikit-learn would take it for 1.
+            raise ValueError("max_features is a number of features, but got True")
 
     @property
     def _has_covariances(self) -> bool:
-        return self._pencils is not None and isinstance(self._pencils[0], Pencil)
+        return self._pencils is not None and isinstance(self._pencils[0], FormedPencil)
 
-    def _pencils_for(self, purpose: str) -> list[AnyPencil]:
+    def _pencils_for(self, purpose: str) -> list[Pencil]:
         if self._pencils is None:
             reason = "a stored or distributed one does not keep them"
         elif isinstance(first := self._pencils[0], RowPencil) and first.products.rows_have_changed:
@@ -115,7 +125,7 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 f"reads formats up to {STATE_FORMAT}; upgrade fcl-ext"
             )
         if state.get("_pencils"):
-            state["_pencils"] = [Pencil(**each) for each in state["_pencils"]]
+            state["_pencils"] = [FormedPencil(**each) for each in state["_pencils"]]
         super().__setstate__({"max_features": None, **state})
 
 

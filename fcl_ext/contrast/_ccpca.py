@@ -1,24 +1,24 @@
 """``CCPCA``: what sets each cluster apart from the rest."""
 
 import copy
-from collections.abc import Callable, Sequence
-from numbers import Real
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._common.ranks import Ranks
-from fcl_ext._sweep.clusters import ClusterSweep, check_gamma, sweep_clusters, toward_clusters
-from fcl_ext._sweep.columns import check_scaling
-from fcl_ext._sweep.few_features import with_few_features
-from fcl_ext._sweep.row_pencil import AnyPencil
-from fcl_ext.contrast._base import ContrastiveTransformer
-from fcl_ext.contrast._inputs import Source, checked_alphas, grid, labelled
+from fcl_ext.contrast._alphas import alpha_grid, checked_alphas
+from fcl_ext.contrast._base import NON_NEGATIVE, ContrastiveTransformer
+from fcl_ext.contrast._few_features import clusters_with_few_features
+from fcl_ext.contrast._inputs import as_rows, check_shares
 from fcl_ext.contrast._labels import Labels, labels_for
-from fcl_ext.contrast._memory import require_room
+from fcl_ext.contrast._sweep.clusters import ClusterPaths, sweep_clusters, toward_clusters
+from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts, Pencil
+from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
 
 
 class CCPCA(ContrastiveTransformer):
@@ -58,6 +58,14 @@ class CCPCA(ContrastiveTransformer):
         array([6.95, 1.62, 4.83])
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **ContrastiveTransformer._parameter_constraints,
+        "alpha": [StrOptions({"auto"}), NON_NEGATIVE, "array-like"],
+        "alphas": ["array-like", NON_NEGATIVE, None],
+        "gamma": [NON_NEGATIVE],
+        "align_signs": ["boolean"],
+    }
+
     def __init__(
         self,
         alpha: Any = "auto",
@@ -93,22 +101,23 @@ class CCPCA(ContrastiveTransformer):
         """
         ranks = Ranks.of(distributed)
         with ranks.failing_together():
-            alphas = grid(self.alphas, largest=10)
-            self._check_parameters()
-            source = Source(X, "X")
-            labels = Labels(labels_for(X, y), source.rows)
+            self._validate_params()
+            alphas = alpha_grid(self.alphas, largest=10)
+            rows = as_rows(X, "X")
+            labels = Labels(labels_for(X, y), rows.count)
         self._check_same_parameters(ranks)
-        source.all_rows(3, ranks)  # Too few rows would otherwise be blamed on the labels.
+        check_shares(rows, 3, ranks)  # Too few rows would otherwise be blamed on the labels.
         classes = labels.find_classes(ranks)
         given = _given_alphas(self.alpha, len(classes))
-        table = labelled(source, labels.groups, len(classes), ranks, self.scaling)
-        require_room(table, self.scaling, len(alphas))
-        found = sweep_clusters(table, alphas, float(self.gamma), self.scaling, progress)
+        grouped = GroupedRows.of([rows], ranks, groups=len(classes) + 1, labels=labels.groups)
+        contrasts, paths = sweep_clusters(
+            grouped, alphas, float(self.gamma), self.scaling, progress
+        )
 
         fitted = copy.copy(self)  # An interrupted fit must leave the earlier one whole.
-        fitted._check_columns(X, source, reset=True)
-        fitted._keep(found, classes, alphas)
-        fitted._choose(given, lambda: found.pencils)
+        fitted._check_columns(X, rows, reset=True)
+        fitted._keep(contrasts, paths, classes, alphas)
+        fitted._choose(given, lambda: contrasts.pencils)
         fitted._leave_other_ranks(ranks)
         self.__dict__ = fitted.__dict__
         return self
@@ -117,6 +126,7 @@ class CCPCA(ContrastiveTransformer):
         """A copy fitted at another ``alpha``, without another call of ``fit``."""
         check_is_fitted(self)
         other = copy.copy(self).set_params(alpha=alpha)
+        other._validate_params()
         given = _given_alphas(alpha, len(self.classes_))
         other._choose(given, lambda: self._pencils_for("with_alpha"))
         return other
@@ -128,26 +138,19 @@ class CCPCA(ContrastiveTransformer):
         at_end = (self.alphas_ == greatest) | ((self.alphas_ == least) & (least > 0))
         return at_end & (isinstance(self.alpha, str) and least < greatest)
 
-    def _check_parameters(self) -> None:
-        if not isinstance(self.gamma, Real):
-            raise ValueError(f"gamma must be a number, but got {self.gamma!r}")
-        if not isinstance(self.align_signs, bool | np.bool_):
-            raise ValueError(f"align_signs must be True or False, but got {self.align_signs!r}")
-        check_gamma(float(self.gamma))
-        check_scaling(self.scaling)
-        self._check_max_features()
+    def _keep(
+        self, contrasts: ClusterContrasts, paths: ClusterPaths, classes: NDArray, alphas: NDArray
+    ) -> None:
+        self.classes_, self.class_counts_ = classes, contrasts.counts
+        self.mean_ = contrasts.columns.mean.astype(paths.values.dtype)
+        self.scale_ = contrasts.columns.scale.astype(paths.values.dtype)
+        self.path_alphas_, self.best_index_ = alphas, paths.best
+        self.path_eigenvalues_, self.path_components_ = paths.values, paths.components
+        self.path_overlap_, self.path_variance_ = paths.overlap, paths.variance
+        self.signs_ = np.ones(len(classes), np.int8)
+        self._offsets, self._pencils = contrasts.offsets, contrasts.pencils
 
-    def _keep(self, found: ClusterSweep, classes: NDArray, alphas: NDArray) -> None:
-        self.classes_, self.class_counts_ = classes, found.counts
-        self.mean_ = found.columns.mean.astype(found.values.dtype)
-        self.scale_ = found.columns.scale.astype(found.values.dtype)
-        self.path_alphas_, self.best_index_ = alphas, found.best
-        self.path_eigenvalues_, self.path_components_ = found.values, found.components
-        self.path_overlap_, self.path_variance_ = found.overlap, found.variance
-        self.signs_ = np.ones(len(found.counts), np.int8)
-        self._offsets, self._pencils = found.offsets, found.pencils
-
-    def _choose(self, given: NDArray | None, pencils: Callable[[], list[AnyPencil]]) -> None:
+    def _choose(self, given: NDArray | None, pencils: Callable[[], list[Pencil]]) -> None:
         """Assigns new arrays throughout, since a copy shares the old ones."""
         path = self.path_components_ * self.signs_[:, None, None]
         if given is None:
@@ -158,7 +161,7 @@ class CCPCA(ContrastiveTransformer):
             values, components = (each[:, 0] for each in found)
         self.alphas_ = self.path_alphas_[self.best_index_] if given is None else given
         if self.max_features:
-            values, components = thinned(
+            values, components = clusters_with_few_features(
                 pencils(), self._offsets, self.alphas_, values, components, self.max_features
             )
         self.signs_ = _aligning_signs(components) if self.align_signs else np.abs(self.signs_)
@@ -171,28 +174,10 @@ class CCPCA(ContrastiveTransformer):
         return tags
 
 
-def thinned(
-    pencils: Sequence[AnyPencil],
-    offsets: NDArray,
-    alphas: NDArray,
-    values: NDArray,
-    components: NDArray,
-    most: int,
-) -> tuple[NDArray, NDArray]:
-    """Each cluster's eigenvalue and component with at most this many features."""
-    pairs = [
-        with_few_features(pencil, value[None], component[None], most, alpha)
-        for pencil, alpha, value, component in zip(pencils, alphas, values, components, strict=True)
-    ]
-    values, components = map(np.concatenate, zip(*pairs, strict=True))
-    components[np.einsum("cd,cd->c", components, offsets) < 0] *= -1
-    return values, components + 0
-
-
 def _given_alphas(alpha: Any, clusters: int) -> NDArray | None:
-    if isinstance(alpha, str) and alpha == "auto":
+    if isinstance(alpha, str):
         return None
-    values = checked_alphas(alpha, 'alpha, unless it is "auto",')
+    values = checked_alphas(alpha, "alpha")
     if len(values) not in (1, clusters):
         raise ValueError(f"alpha has {len(values)} values, but y has {clusters} clusters")
     return np.resize(values, clusters)
@@ -207,3 +192,7 @@ def _aligning_signs(components: NDArray) -> NDArray:
     while (agreement := signs * (cosines * signs).sum(axis=1)).min() < -1e-9:
         signs[agreement.argmin()] *= -1
     return signs
+
+
+# Pickles name a class by its module, so they must see the one that will never move.
+CCPCA.__module__ = "fcl_ext.contrast"

@@ -4,28 +4,25 @@ import copy
 import warnings
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_scalar
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._common.ranks import Ranks
-from fcl_ext._sweep.columns import check_scaling
-from fcl_ext._sweep.covariances import Contrast, contrast_groups
-from fcl_ext._sweep.few_features import with_few_features
-from fcl_ext._sweep.row_pencil import AnyPencil, variances
-from fcl_ext._sweep.rows import work_type
 from fcl_ext.contrast import _doubts, _held_out_choice
-from fcl_ext.contrast._alpha_selection import representatives
-from fcl_ext.contrast._base import ContrastiveTransformer
-from fcl_ext.contrast._inputs import Source, checked_alphas, grid, stacked
+from fcl_ext.contrast._alphas import alpha_grid, checked_alphas, representatives
+from fcl_ext.contrast._base import COUNT, NON_NEGATIVE, ContrastiveTransformer
+from fcl_ext.contrast._few_features import with_few_features
+from fcl_ext.contrast._inputs import as_rows, check_shares
 from fcl_ext.contrast._labels import as_labels, labels_for
-from fcl_ext.contrast._memory import require_room
-
-_METHODS = ("auto", "ratio", "trace_ratio")
+from fcl_ext.contrast._sweep.pencils.base import Pencil, SetContrast, variances
+from fcl_ext.contrast._sweep.pencils.build import contrast_sets
+from fcl_ext.contrast._sweep.rows.base import Rows, work_type
 
 
 class AlphaPath(NamedTuple):
@@ -69,15 +66,21 @@ class CPCA(ContrastiveTransformer):
         mean_, scale_: [d], what ``transform`` subtracts and divides by.
 
     Example:
-        >>> model = CPCA(alpha="auto").fit(patients, background=controls)
+        >>> model = CPCA().fit(patients, background=controls)
         >>> view = model.transform(patients)
     """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **ContrastiveTransformer._parameter_constraints,
+        "n_components": [COUNT],
+        "alpha": [StrOptions({"auto", "ratio", "trace_ratio"}), NON_NEGATIVE, "array-like"],
+    }
 
     def __init__(
         self,
         n_components: int = 2,
         *,
-        alpha: Any = "trace_ratio",
+        alpha: Any = "auto",
         scaling: str = "pooled",
         background_label: Any = None,
         max_features: int | None = None,
@@ -101,17 +104,19 @@ class CPCA(ContrastiveTransformer):
         """
         ranks = Ranks.of(distributed)
         with ranks.failing_together():
-            sources = self._sources(X, y, background)
+            sets = self._sets(X, y, background)
         self._check_same_parameters(ranks)
-        ranks.check_same(having_a_background=len(sources) == 2)
-        if self.background_label is not None and not any(ranks.gather(sources[1].rows)):
+        ranks.check_same(having_a_background=len(sets) == 2)
+        if self.background_label is not None and not any(ranks.gather(sets[1].count)):
             raise ValueError(f"no row of y is the background_label, {self.background_label!r}")
+        for each in sets:
+            check_shares(each, 2, ranks)
         fitted = copy.copy(self)  # An interrupted fit must leave the earlier one whole.
-        contrast = fitted._fit(sources, ranks)
-        fitted._check_columns(X, sources[0], reset=True)
+        contrast = fitted._fit(sets, ranks)
+        fitted._check_columns(X, sets[0], reset=True)
         fitted._leave_other_ranks(ranks)
         self.__dict__ = fitted.__dict__
-        for doubt in self._warnings(contrast, sources, labels_for(X, y), ranks):
+        for doubt in self._warnings(contrast, sets, labels_for(X, y), ranks):
             if doubt:
                 warnings.warn(doubt, stacklevel=2)
         return self
@@ -120,21 +125,21 @@ class CPCA(ContrastiveTransformer):
         """A copy fitted at another ``alpha``, without another call of ``fit``."""
         check_is_fitted(self)
         other = copy.copy(self).set_params(alpha=alpha)
+        other._validate_params()
         other._solve(self._pencils_for("with_alpha")[0], len(self.components_))
         return other
 
     def path(self, alphas: Any = None) -> AlphaPath:
         """The components at each α. By default at 0, then 39 from 0.1 to 1000 in equal ratios."""
         check_is_fitted(self)
-        alphas = grid(alphas, largest=1000)
+        alphas = alpha_grid(alphas, largest=1000)
         (pencil,) = self._pencils_for("A path")
         return AlphaPath(alphas, *pencil.sweep(alphas, len(self.components_)))
 
     def representative_alphas(self, count: int = 4, alphas: Any = None) -> NDArray:
         """Up to ``count`` values of α on the path that give different views, the least included."""
-        if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"count must be a whole number of at least 1, but got {count!r}")
-        path = self.path(np.unique(grid(alphas, largest=1000)))
+        check_scalar(count, "count", Integral, min_val=1)
+        path = self.path(np.unique(alpha_grid(alphas, largest=1000)))
         return path.alphas[representatives(path.components, int(count))]
 
     def inverse_transform(self, X: Any) -> NDArray:
@@ -152,52 +157,49 @@ class CPCA(ContrastiveTransformer):
         back = np.linalg.pinv(self.components_).T if is_oblique else self.components_
         return X @ back * self.scale_ + self.mean_
 
-    def _sources(self, X: Any, y: Any, background: Any) -> list[Source]:
+    def _sets(self, X: Any, y: Any, background: Any) -> list[Rows]:
         """Checks the arguments. Returns the target, and then the background if there is one."""
+        self._validate_params()
         _method(self.alpha)
-        check_scaling(self.scaling)
-        self._check_max_features()
-        source, k, label = Source(X, "X"), self.n_components, self.background_label
-        if not isinstance(k, Integral) or not 1 <= k <= source.features:
+        rows, label = as_rows(X, "X"), self.background_label
+        if self.n_components > rows.features:
             raise ValueError(
-                f"n_components must be a whole number from 1 to n_features = {source.features}, "
-                f"but got {k!r}"
+                f"n_components must be at most n_features = {rows.features}, "
+                f"but got {self.n_components}"
             )
         if label is None:
             if background is None:
-                return [source]
-            other = Source(background, "background")
-            _check_same_columns(source, other)
-            return [source, other]
+                return [rows]
+            other = as_rows(background, "background")
+            _check_same_columns(rows, other)
+            return [rows, other]
         if background is not None or y is None or not np.isscalar(label):
             raise ValueError(
                 f"background_label={label!r} must be the one value of y that marks the "
                 "background's rows in X; pass y to fit, and no background"
             )
         marked = as_labels(labels_for(X, y), warn=True) == label
-        if len(marked) != source.rows:
-            raise ValueError(f"X has {source.rows} rows, but y has {len(marked)} labels")
-        target, other = source.subset(~marked), source.subset(marked)
+        if len(marked) != rows.count:
+            raise ValueError(f"X has {rows.count} rows, but y has {len(marked)} labels")
+        target, other = rows.take(~marked), rows.take(marked)
         target.name, other.name = "the target", "the background"
         return [target, other]
 
-    def _fit(self, sources: list[Source], ranks: Ranks) -> Contrast:
+    def _fit(self, sets: list[Rows], ranks: Ranks) -> SetContrast:
         k, method = int(self.n_components), _method(self.alpha)
-        table = stacked(sources, ranks, self.scaling)
-        require_room(table, self.scaling)
-        contrast = contrast_groups(table, self.scaling, k)
-        self.mean_ = contrast.target.mean.astype(table.numpy_type)
-        self.scale_ = contrast.target.scale.astype(table.numpy_type)
+        contrast = contrast_sets(sets, self.scaling, k, ranks)
+        self.mean_ = contrast.target.mean.astype(contrast.pencil.dtype)
+        self.scale_ = contrast.target.scale.astype(contrast.pencil.dtype)
         self._pencils = [contrast.pencil]
-        self._has_background: bool = len(sources) == 2
+        self._has_background: bool = len(sets) == 2
         self._choices: dict[str, tuple[float, bool]] = {}
         if self._has_background and method in _held_out_choice.DECADES:
-            value, at_end = _held_out_choice.choose(sources, method, self.scaling, k, ranks)
+            value, at_end = _held_out_choice.choose(sets, method, self.scaling, k, ranks)
             self._choices[method] = value, at_end
         self._solve(contrast.pencil, k)
         return contrast
 
-    def _solve(self, pencil: AnyPencil, k: int) -> None:
+    def _solve(self, pencil: Pencil, k: int) -> None:
         method, at_end = _method(self.alpha), False
         if not self._has_background:
             method, value = "given", 0.0
@@ -215,7 +217,7 @@ class CPCA(ContrastiveTransformer):
         self._set_variance_shares(pencil)
 
     def _solution(
-        self, pencil: AnyPencil, method: str, value: float, k: int
+        self, pencil: Pencil, method: str, value: float, k: int
     ) -> tuple[float, float, NDArray, NDArray]:
         """α, the ridge, eigenvalues [k] and components [k, d], at an α or a relative ridge."""
         (values,), (components,) = _held_out_choice.eigenpairs(pencil, method, np.array([value]), k)
@@ -228,20 +230,18 @@ class CPCA(ContrastiveTransformer):
         return alpha, ridge, values, components
 
     def _warnings(
-        self, contrast: Contrast, sources: list[Source], y: Any, ranks: Ranks
+        self, contrast: SetContrast, sets: list[Rows], y: Any, ranks: Ranks
     ) -> Iterator[str | None]:
         if not self._has_background:
             yield None if y is None else _doubts.unused_marks(y)
             return
-        rows = min(sum(ranks.gather(each.rows)) for each in sources)
+        rows = min(sum(ranks.gather(each.count)) for each in sets)
         if self.scaling != "separate":
             yield _doubts.different_scales(contrast.target, contrast.background, rows)
-        if _method(self.alpha) == "trace_ratio":
-            yield _doubts.empty_background(contrast.pencil, self.components_)
         if self._choices:
             yield _doubts.too_few_to_split(rows)
 
-    def _set_variance_shares(self, pencil: AnyPencil) -> None:
+    def _set_variance_shares(self, pencil: Pencil) -> None:
         totals = pencil.total_variances()[:, None]
         shares = variances(pencil, self.components_) / np.where(totals > 0, totals, 1)
         self.target_variance_share_, self.background_variance_share_ = shares
@@ -261,21 +261,27 @@ class CPCA(ContrastiveTransformer):
 
 def _method(alpha: Any) -> str:
     """How α is found: by one of the named methods, or "given"."""
-    if isinstance(alpha, str) and alpha in _METHODS:
+    if isinstance(alpha, str):
         return alpha
-    if len(checked_alphas(alpha, 'alpha, unless it is "auto", "ratio" or "trace_ratio",')) != 1:
+    if len(checked_alphas(alpha, "alpha")) != 1:
         raise ValueError(f"alpha must be one number, but got {alpha!r}; path() takes several")
     return "given"
 
 
-def _check_same_columns(first: Source, second: Source) -> None:
+def _check_same_columns(first: Rows, second: Rows) -> None:
     if first.features != second.features:
         raise ValueError(f"X has {first.features} columns, but background has {second.features}")
     if first.device != second.device:
         raise ValueError(f"X is on {first.device}, but background is on {second.device}")
-    for column, (ours, theirs) in enumerate(zip(first.columns, second.columns, strict=False)):
+    for column, (ours, theirs) in enumerate(
+        zip(first.feature_names, second.feature_names, strict=False)
+    ):
         if ours != theirs:
             raise ValueError(
                 f"column {column} is {ours!r} in X but {theirs!r} in background; "
                 "they must have the same columns in the same order"
             )
+
+
+# Pickles name a class by its module, so they must see the one that will never move.
+CPCA.__module__ = AlphaPath.__module__ = "fcl_ext.contrast"

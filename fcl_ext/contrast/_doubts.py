@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fcl_ext._sweep.columns import Columns
-from fcl_ext._sweep.row_pencil import AnyPencil, variances
-from fcl_ext._sweep.rows import chunk_ranges
 from fcl_ext.contrast._held_out_choice import LEAST_ROWS
 from fcl_ext.contrast._labels import as_labels
+from fcl_ext.contrast._sweep.columns import Columns
+from fcl_ext.contrast._sweep.rows.base import chunk_ranges
 
 
 def unused_marks(y: Any) -> str | None:
@@ -58,15 +56,4 @@ def too_few_to_split(rows: int) -> str | None:
     return (
         f"Choosing on held-out rows takes {LEAST_ROWS} rows in each set, and one has {rows}, "
         "so α, or the ridge relative to the background's mean variance, is 1."
-    )
-
-
-def empty_background(pencil: AnyPencil, loadings: NDArray) -> str | None:
-    mean_variance = pencil.total_variances()[1] / max(pencil.varies.sum(), 1)
-    target, background = variances(pencil, loadings)
-    if not target.any() or (background > 1e-4 * np.minimum(mean_variance, target)).any():
-        return None
-    return (
-        "The trace ratio has only found directions in which the background is empty, which it does "
-        'on pure noise too. alpha="auto" chooses on held-out rows instead.'
     )

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcl_ext._common.ranks import Ranks
-from fcl_ext._sweep.columns import Columns
-from fcl_ext._sweep.covariances import Contrast, contrast_groups
-from fcl_ext._sweep.row_pencil import AnyPencil
-from fcl_ext.contrast._inputs import Source, stacked
-from fcl_ext.contrast._resampling import for_refits, random_half
+from fcl_ext.contrast._resampling import random_half
+from fcl_ext.contrast._sweep.columns import Columns
+from fcl_ext.contrast._sweep.pencils.base import Pencil, SetContrast
+from fcl_ext.contrast._sweep.pencils.build import contrast_sets
+from fcl_ext.contrast._sweep.plan import for_refits
+from fcl_ext.contrast._sweep.rows.base import Rows
 
 # The first candidates of each method, from the mildest contrast to the strongest: values of α, or
 # ridges in units of the background's mean variance.
@@ -35,34 +36,34 @@ class Choice(NamedTuple):
     at_end: bool  # the strongest candidate, so that a better one may lie beyond
 
 
-def eigenpairs(pencil: AnyPencil, method: str, values: NDArray, k: int) -> tuple[NDArray, NDArray]:
+def eigenpairs(pencil: Pencil, method: str, values: NDArray, k: int) -> tuple[NDArray, NDArray]:
     """Eigenvalues [q, k] and loadings [q, k, d] at each α, or at each relative ridge."""
     if method == "ratio":
         return pencil.ratios(ridges(pencil, values), k)
     return pencil.sweep(values, k)
 
 
-def ridges(pencil: AnyPencil, relative: NDArray) -> NDArray:
+def ridges(pencil: Pencil, relative: NDArray) -> NDArray:
     """Multiples of the background's mean variance that are large enough to outweigh rounding."""
     target, background = pencil.total_variances()
     least = 16 * float(np.finfo(pencil.dtype).eps)
     return (background or target) * np.maximum(relative / max(pencil.varies.sum(), 1), least)
 
 
-def choose(sources: list[Source], method: str, scaling: str, k: int, ranks: Ranks) -> Choice:
+def choose(sets: list[Rows], method: str, scaling: str, k: int, ranks: Ranks) -> Choice:
     """The best candidate for a target and a background; 1 if either is too small to split."""
-    counts = [sum(ranks.gather(source.rows)) for source in sources]
+    counts = [sum(ranks.gather(rows.count)) for rows in sets]
     if min(counts) < LEAST_ROWS:
         return Choice(1.0, False)
-    sources = [for_refits(source, scaling) for source in sources]
-    is_small = sum(counts) <= 1000 and min(sum(counts), sources[0].features) <= 200
+    sets = [for_refits(rows, scaling) for rows in sets]
+    is_small = sum(counts) <= 1000 and min(sum(counts), sets[0].features) <= 200
     rng = np.random.default_rng(0)
-    folds: list[tuple[Contrast, list[Source]]] = []
+    folds: list[tuple[SetContrast, list[Rows]]] = []
     for _ in range(_SPLITS_OF_SMALL_TABLES if is_small else 1):
-        masks = [(source, random_half(source, rng, ranks)) for source in sources]
-        halves = [[source.subset(mask == side) for source, mask in masks] for side in (True, False)]
+        masks = [(rows, random_half(rows, rng, ranks)) for rows in sets]
+        halves = [[rows.take(mask == side) for rows, mask in masks] for side in (True, False)]
         for fitted, held_out in halves, halves[::-1]:
-            folds.append((contrast_groups(stacked(fitted, ranks, scaling), scaling, k), held_out))
+            folds.append((contrast_sets(fitted, scaling, k, ranks), held_out))
 
     def score(values: NDArray) -> list[Score]:
         gaps, squared_errors = np.zeros((2, len(values), k))
@@ -98,13 +99,13 @@ def _search(score: Callable[[NDArray], list[Score]], decades: tuple[float, ...])
     return Choice(float(best()), best() == decades[-1])
 
 
-def _spread(source: Source, columns: Columns, loadings: NDArray, ranks: Ranks) -> NDArray:
+def _spread(rows: Rows, columns: Columns, loadings: NDArray, ranks: Ranks) -> NDArray:
     """[2, q, k]: the deviation of all ranks' rows along each loading, and its squared error."""
-    weights = (loadings / columns.scale).reshape(-1, source.features)
+    weights = (loadings / columns.scale).reshape(-1, rows.features)
     # In units of the longest possible spread, fourth powers stay in range.
     unit = np.sqrt((columns.variance / columns.scale**2).sum()) or 1
     sums = np.zeros((5, len(weights)))
-    for _, chunk in source.projections(columns.mean, weights):
+    for _, chunk in rows.projections(columns.mean, weights):
         values = chunk.double().numpy() / unit
         power = np.ones_like(values)
         for total in sums:

@@ -5,14 +5,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 from torch import Tensor
 
+from fcl_ext._common.matrices import is_anndata
 from fcl_ext._common.ranks import Ranks
-from fcl_ext._matrices import is_anndata
-from fcl_ext._sweep.rows import chunk_ranges
+from fcl_ext.contrast._sweep.rows.base import chunk_ranges
 
 # A column of text keeps the noise label as it was written.
 _NOISE = (-1, "-1")
@@ -68,10 +67,10 @@ class Labels:
         self._numbers = {label: number for number, label in enumerate(clusters)}
         return np.array(clusters, np.result_type(*(dtype for _, dtype in shares)))
 
-    def groups(self, span: slice) -> Tensor:
+    def groups(self, span: slice) -> NDArray:
         distinct, codes = self._distinct(span)
         numbers = [self._numbers.get(label, len(self._numbers)) for label in distinct]
-        return torch.from_numpy(np.array(numbers, np.int64)[codes])
+        return np.array(numbers, np.int64)[codes]
 
     def _distinct(self, span: slice) -> tuple[list[Any], NDArray]:
         labels = self.labels[span]

@@ -1,4 +1,4 @@
-"""Registers the operators under ``torch.ops.fcl``. Nothing in this package is public."""
+"""Loads the native library and registers all operators but contrast's. Nothing here is public."""
 
 from fcl_ext.ops import compile_cache, library
 
@@ -7,4 +7,4 @@ compile_cache.add_to_cache_key()
 
 # The twins must be defined before the modules that register their shapes.
 from fcl_ext.ops import torch_backend  # noqa: E402, F401, I001
-from fcl_ext.ops import contrast, eigh, loss, scatter, spectrum  # noqa: E402, F401
+from fcl_ext.ops import eigh, loss, scatter, spectrum  # noqa: E402, F401

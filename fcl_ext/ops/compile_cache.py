@@ -14,7 +14,7 @@ from fcl_ext.ops.library import build_info
 
 _PACKAGE = Path(__file__).parent.parent
 # The operators, and every layer below them.
-_TRACED = ("*.py", "_common/*.py", "ops/**/*.py", "_sweep/*.py")
+_TRACED = ("*.py", "_common/*.py", "ops/**/*.py", "contrast/_operators.py")
 
 
 def add_to_cache_key() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fcl_ext._matrices import Matrix, as_csr, in_reach
+from fcl_ext._common.matrices import Matrix, as_csr, in_reach
 from fcl_ext.tables._names import NameIndex, distinct_names
 from fcl_ext.tables._sheet import Column, Sheet
 from fcl_ext.tables._wording import counted, listing

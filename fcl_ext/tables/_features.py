@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fcl_ext._common.matrices import Matrix, assembled, row_blocks
 from fcl_ext._common.memory import require_memory
-from fcl_ext._matrices import Matrix, assembled, row_blocks
 from fcl_ext.tables._numbers import NumberReader, is_gap, looks_numeric, rough_numbers
 from fcl_ext.tables._sheet import Sheet
 from fcl_ext.tables._wording import counted, listing

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fcl_ext._matrices import Matrix
+from fcl_ext._common.matrices import Matrix
 from fcl_ext.tables._names import tidy
 
 ADVICE = "save the numbers as .npy, which is read in pieces"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fcl_ext._matrices import Matrix
+from fcl_ext._common.matrices import Matrix
 from fcl_ext.tables._features import features
 from fcl_ext.tables._labels import encode_labels, mark_rows
 from fcl_ext.tables._layout import Layout
@@ -36,6 +36,7 @@ class Table:
             columns that is unused and whose cells mostly differ. None if there is neither.
         image_shape: The shape of one row, if the file holds images.
         notes: Sentences that say what was skipped, left out or filled in.
+        source: The file's name.
     """
 
     values: Matrix
@@ -48,6 +49,7 @@ class Table:
     row_names: list[str] | None = None
     image_shape: tuple[int, ...] | None = None
     notes: list[str] = field(default_factory=list)
+    source: str = "the table"
 
     @property
     def rows(self) -> int:
@@ -126,6 +128,7 @@ def read_table(
             row_names=source.row_names(used.union(kept)),
             image_shape=source.image_shape if len(kept) == len(source.names) else None,
             notes=notes,
+            source=path.name,
         )
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None

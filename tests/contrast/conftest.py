@@ -1,6 +1,13 @@
+import csv
+import json
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_wine
+
+from fcl_ext.cli import main
 
 
 @pytest.fixture
@@ -22,19 +29,100 @@ def set_threads():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("fcl_ext._sweep.rows.CHUNK_BYTES", 4096)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.base.CHUNK_BYTES", 4096)
 
 
 @pytest.fixture
-def device_route(monkeypatch):
+def in_steps(monkeypatch):
+    """No ccPCA is planned as one native call."""
+    for module in "_sweep.plan", "_operators":
+        monkeypatch.setattr(f"fcl_ext.contrast.{module}.fits_one_call", lambda *_: False)
+
+
+@pytest.fixture
+def device_route(monkeypatch, in_steps):
     """Sends CPU tensors through the code that CUDA tensors take."""
-    monkeypatch.setattr("fcl_ext._sweep.products.is_native", lambda device: False)
-    monkeypatch.setattr("fcl_ext._sweep.clusters._MOST_FUSED_WORK", 0)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.products.is_native", lambda device: False)
 
 
 @pytest.fixture
 def in_rows(monkeypatch):
-    """Small sparse tables take the path of large ones."""
-    for module in "_inputs", "_resampling":
-        monkeypatch.setattr(f"fcl_ext.contrast.{module}.MOST_FORMED_FEATURES", 10)
-    monkeypatch.setattr("fcl_ext._sweep.sparse._MOST_ENTRIES", 1500)
+    """Narrow tables are planned as those of many features are."""
+    monkeypatch.setattr("fcl_ext.contrast._sweep.plan._is_many", lambda features: True)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.sparse._MOST_ENTRIES", 1500)
+
+
+@pytest.fixture
+def matrix_solver(monkeypatch):
+    """Takes a solver's name, and plans it for all formed matrices."""
+    return lambda name: monkeypatch.setattr(
+        "fcl_ext.contrast._sweep.plan.matrix_solver", lambda *_: name
+    )
+
+
+@pytest.fixture
+def no_sections(monkeypatch):
+    """Pages without the clusters' own sections, whose plots take most of a page's time."""
+    monkeypatch.setattr("fcl_ext.contrast._report.pages.MAX_SECTIONS", 0)
+
+
+def _save(path, header, values, labels=None):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        for index, row in enumerate(np.asarray(values).tolist()):
+            writer.writerow(row if labels is None else [*row, labels[index]])
+    return path
+
+
+def _rows(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.reader(file))
+
+
+def _contrast(out, *arguments):
+    assert main(["contrast", *map(str, arguments), "--out", str(out)]) == 0
+    header, *rows = _rows(out / "contributions.csv")
+    return SimpleNamespace(
+        folder=out,
+        columns=header[1:],
+        features=[row[0] for row in rows],
+        contributions=np.array([row[1:] for row in rows], float).T,
+        summary=json.loads((out / "summary.json").read_bytes()),
+        scores=_rows(out / "scores.csv"),
+        page=None if "--no-page" in arguments else (out / "report.html").read_text("utf-8"),
+    )
+
+
+@pytest.fixture(scope="session")
+def save():
+    return _save
+
+
+@pytest.fixture(scope="session")
+def contrast():
+    """Runs `fcl contrast` into a folder and reads what it wrote."""
+    return _contrast
+
+
+@pytest.fixture(scope="session")
+def wine_report(tmp_path_factory):
+    return _contrast(tmp_path_factory.mktemp("wine"))
+
+
+@pytest.fixture(scope="session")
+def noise_report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("noise")
+    values = np.random.default_rng(1).normal(size=(40, 200))
+    np.savez(folder / "t.npz", X=values, y=np.arange(40) % 2)
+    return _contrast(folder, folder / "t.npz", "--label", "y")
+
+
+@pytest.fixture
+def shifted():
+    """Four features; cluster 0 is shifted up in feature 1, and cluster 1 down in feature 3."""
+    values = np.random.default_rng(0).normal(size=(120, 4))
+    labels = np.repeat([0, 1, -1], [25, 25, 70])
+    values[labels == 0, 1] += 8
+    values[labels == 1, 3] -= 8
+    return values, labels

@@ -116,13 +116,6 @@ def test_too_few_rows_to_choose_on(alpha):
         CPCA(alpha=alpha, scaling="separate").fit(target, background=background[:3])
 
 
-def test_the_trace_ratio_warns_of_an_empty_background_and_only_then():
-    target, background = np.random.default_rng(0).normal(size=(2, 30, 100))
-    with pytest.warns(UserWarning, match='background is empty.*alpha="auto"'):
-        CPCA().fit(target, background=background)
-    CPCA(scaling="none").fit(1e-4 * target[:, :5], background=1e-4 * background[:, :5])
-
-
 def test_a_pipeline_scales_a_background_that_y_marks(wine):
     x, y = wine
     marks = np.where(y == 0, "treated", "control")

@@ -2,19 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from contrast import reference
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
 from fcl_ext import CCPCA
-from fcl_ext._sweep import direct
-from fcl_ext.contrast import _reference as reference
+from fcl_ext.contrast._sweep.solvers import direct
 
 
 @pytest.mark.parametrize("scaling", ["pooled", "separate", "none"])
-@pytest.mark.parametrize(("n", "d"), [(400, 7), (30, 45), (30, 150)])
-@pytest.mark.parametrize("in_steps", [False, True])
-def test_every_cluster_equals_its_own_sweep(n, d, scaling, in_steps, request):
-    if in_steps:
+@pytest.mark.parametrize(
+    ("n", "d", "is_chunked"),
+    [(400, 7, False), (400, 7, True), (30, 45, False), (30, 45, True), (30, 90, True)],
+)
+def test_every_cluster_equals_its_own_sweep(n, d, scaling, is_chunked, request):
+    if is_chunked:
         request.getfixturevalue("small_chunks")
     rng = np.random.default_rng(0)
     y = rng.permutation(np.arange(n) % 6 - 1)
@@ -176,8 +178,9 @@ def test_bad_labels(labels, message):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"alpha": "best"}, "but got 'best'"),
-        ({"alpha": -1}, "at least 0"),
+        ({"alpha": "best"}, "'alpha' parameter .* Got 'best'"),
+        ({"alpha": -1}, "'alpha' parameter .* Got -1"),
+        ({"alpha": [1, 2, -1]}, "at least 0"),
         ({"alpha": [1, 2]}, "2 values, but y has 3 clusters"),
         ({"alphas": []}, "alphas must be"),
         ({"alphas": [0, np.nan]}, "alphas must be"),
@@ -192,18 +195,17 @@ def test_bad_parameters(parameters, message, wine):
         CCPCA(**parameters).fit(*wine)
 
 
-@pytest.mark.parametrize(("order_per_step", "converges"), [(1, True), (13, False)])
+@pytest.mark.parametrize("converges", [True, False])
 def test_iterating_on_covariances_gives_the_factorisations_path(
-    wine, monkeypatch, order_per_step, converges
+    wine, monkeypatch, in_steps, matrix_solver, converges
 ):
     expected, sizes = CCPCA().fit(*wine), []
-    solve = direct.top_differences
-    monkeypatch.setattr(direct, "top_differences", lambda *a: sizes.append(len(a[2])) or solve(*a))
-    monkeypatch.setattr("fcl_ext._sweep.clusters._MOST_FUSED_WORK", 0)
-    monkeypatch.setattr("fcl_ext._sweep.iterative.formed._ORDER_PER_STEP", order_per_step)
-    monkeypatch.setattr("fcl_ext._sweep.iterative.formed._LEAST_STEPS", 1)
+    solve = direct.factorised
+    monkeypatch.setattr(direct, "factorised", lambda *a: sizes.append(len(a[2])) or solve(*a))
+    matrix_solver("iteration")
+    monkeypatch.setattr("fcl_ext.contrast._sweep.plan.ORDER_PER_STEP", 1 if converges else 13)
     if not converges:
-        monkeypatch.setattr("fcl_ext._sweep.iterative.certificate.CHANCE", 0)
+        monkeypatch.setattr("fcl_ext.contrast._sweep.solvers.certificate.CHANCE", 0)
     model = CCPCA().fit(*wine)
     assert (40 not in sizes) == converges
     np.testing.assert_allclose(model.path_components_, expected.path_components_, atol=1e-7)

@@ -1,19 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from contrast import reference
 from torch.testing import assert_close
-
-from fcl_ext.contrast import _reference as reference
 
 ccpca = torch.ops.fcl.ccpca
 SCALINGS = ["pooled", "separate", "none"]
 
 
 @pytest.fixture(params=["one call", "steps", "device"])
-def route(request, monkeypatch):
+def route(request):
     """The three ways through the operator, which must agree."""
     if request.param != "one call":
-        monkeypatch.setattr("fcl_ext._sweep.clusters._MOST_FUSED_WORK", 0)
+        request.getfixturevalue("in_steps")
         request.getfixturevalue("small_chunks")
     if request.param == "device":
         request.getfixturevalue("device_route")
@@ -134,7 +133,7 @@ def test_float32_columns_too_small_or_large_to_square(size, grid):
 
 
 def test_an_outlier_makes_axes_take_turns(monkeypatch, grid, route):
-    monkeypatch.setattr("fcl_ext._sweep.overlap.MOST_BINS", 300)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.footprint.MOST_BINS", 300)
     target, rest = cluster_and_rest(500, 1500, 4)
     rest[0] *= 1e3
     assert_close(ccpca(target, rest, grid), reference.ccpca(target, rest, grid))

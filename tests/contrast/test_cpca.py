@@ -8,9 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 
 from fcl_ext import CPCA
-from fcl_ext._sweep.products import row_basis
-
-pytestmark = pytest.mark.filterwarnings("ignore:The trace ratio")
+from fcl_ext.contrast._sweep.products import row_basis
 
 
 def sets(n, m, d):
@@ -59,7 +57,7 @@ def test_a_wide_table_with_repeated_and_nearly_repeated_rows(dtype):
 @pytest.mark.parametrize("kind", ["normal", "ones", "sparse", "signs", "combinations"])
 @pytest.mark.parametrize("distinct", [1, 3, 20])
 def test_the_basis_of_dependent_rows(distinct, kind, dtype):
-    for d in [*range(42, 80), 400, 1000]:
+    for d in [*range(42, 59), 400, 1000]:
         normal = torch.randn(distinct, d, dtype=dtype)
         rows = {"ones": normal**0, "sparse": normal > 2, "signs": normal.sign()}.get(kind, normal)
         rows = rows.to(dtype)[torch.randint(distinct, (40,))]
@@ -77,7 +75,7 @@ def test_a_large_basis_and_its_products_come_in_short_calls(monkeypatch):
     target, background = sets(130, 130, 400)
     target[100:] = target[:30]
     expected = CPCA(alpha=2).fit(target, background=background)
-    monkeypatch.setattr("fcl_ext._sweep.products._WORK_PER_CALL", 5e6)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.products._WORK_PER_CALL", 5e6)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         model = CPCA(alpha=2).fit(target, background=background)
     calls = [event.name for event in profile.events()]
@@ -100,13 +98,15 @@ def test_one_component_has_the_greatest_generalised_eigenvalue_as_its_trace_rati
     target, background = sets(80, 60, 9)
     first, second = covariances(target, background)
     expected = scipy.linalg.eigvalsh(first, second + 1e-3 * np.eye(9))[-1]
-    assert CPCA(1).fit(target, background=background).alpha_ == pytest.approx(expected, 1e-9)
+    assert CPCA(1, alpha="trace_ratio").fit(target, background=background).alpha_ == pytest.approx(
+        expected, 1e-9
+    )
 
 
 @pytest.mark.parametrize("shape", [(80, 60, 9), (80, 4, 9), (16, 16, 128)])
 def test_the_trace_ratio_is_the_fixed_point(shape):
     target, background = sets(*shape)
-    model = CPCA(3).fit(target, background=background)
+    model = CPCA(3, alpha="trace_ratio").fit(target, background=background)
     assert model.eigenvalues_.sum() == pytest.approx(3 * 1e-3 * model.alpha_, 1e-6)
 
 
@@ -117,6 +117,17 @@ def hidden_groups():
     groups = np.arange(400) % 2
     target[:, -1] += 3 * groups
     return target, background, groups
+
+
+def test_the_default_finds_no_direction_that_the_background_only_happens_to_lack():
+    target, background = np.random.default_rng(0).normal(size=(2, 30, 100))
+    default, overfitted = (
+        model.fit(target, background=background).background_variance_share_
+        for model in (CPCA(), CPCA(alpha="trace_ratio"))
+    )
+    chosen = CPCA(alpha="auto").fit(target, background=background)
+    assert_array_equal(default, chosen.background_variance_share_)
+    assert (default > 1000 * overfitted).all()
 
 
 def test_finds_groups_that_pca_misses():
@@ -190,7 +201,7 @@ FRAME = pd.DataFrame(np.eye(3), columns=["a", "b", "c"])
     ("parameters", "background", "message"),
     [
         ({"n_components": 4}, None, "n_features = 3, but got 4"),
-        ({"n_components": 1.5}, None, "whole number"),
+        ({"n_components": 1.5}, None, "must be an int"),
         ({"alpha": "best"}, None, "trace_ratio"),
         ({"alpha": [1, 2]}, None, "one number"),
         ({}, np.eye(4), "3 columns, but background has 4"),

@@ -1,9 +1,8 @@
 import pytest
 import torch
+from contrast import reference
 from hypothesis import given
 from hypothesis import strategies as st
-
-from fcl_ext.contrast import _reference as reference
 
 cpca_sweep = torch.ops.fcl.cpca_sweep
 DTYPES = [torch.float32, torch.float64]
@@ -120,7 +119,7 @@ def test_reads_the_lower_triangles_at_any_strides(d, k, grid):
 def test_a_long_sweep_is_split_into_short_calls(monkeypatch, grid):
     arguments = covariance(40, 12), covariance(40, 12), grid
     expected = cpca_sweep(*arguments)
-    monkeypatch.setattr("fcl_ext._sweep.direct._WORK_PER_CALL", 2e6)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.solvers.direct._WORK_PER_CALL", 2e6)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         torch.testing.assert_close(cpca_sweep(*arguments), expected)
     assert sum(event.name == "fcl::_cpca_sweep" for event in profile.events()) == 5
@@ -128,8 +127,8 @@ def test_a_long_sweep_is_split_into_short_calls(monkeypatch, grid):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("kind", ["random", "tied", "negative", "zero", "huge"])
-def test_a_few_vectors_of_a_large_matrix_come_one_by_one(kind, dtype, monkeypatch):
-    monkeypatch.setattr("fcl_ext._sweep.direct._LEAST_DEFLATED_SIZE", 100)
+def test_a_few_vectors_of_a_large_matrix_come_one_by_one(kind, dtype, matrix_solver):
+    matrix_solver("deflation")
     a, b = covariance(400, 160).double(), covariance(50, 160).double()
     turn = torch.linalg.qr(a).Q
     tied = turn * torch.tensor([5.0] * 3 + [1] * 157) @ turn.T

@@ -72,5 +72,5 @@ def test_clusters_keep_their_side_and_their_verdict(wine):
 @pytest.mark.parametrize("most", [0, 2.5, "3", True])
 @pytest.mark.parametrize("estimator", [CPCA, CCPCA])
 def test_refuses_anything_but_a_count(wine, estimator, most):
-    with pytest.raises(ValueError, match="max_features must be None or a whole number"):
+    with pytest.raises(ValueError, match="max_features"):
         estimator(max_features=most).fit(*wine)

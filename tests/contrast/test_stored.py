@@ -47,7 +47,6 @@ def table(route):
 
 
 @pytest.mark.parametrize(("number", "route"), ROUTES)
-@pytest.mark.filterwarnings("ignore:The trace ratio")
 def test_a_stored_model_gives_what_it_gave_and_what_a_new_fit_gives(number, route):
     x, y = table(route)
     entries = [entry for key, entry in stored(number).items() if key[0] == route]

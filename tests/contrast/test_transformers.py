@@ -13,7 +13,7 @@ from fcl_ext import CCPCA, CPCA
 both = pytest.mark.parametrize("estimator", [CPCA, CCPCA])
 
 
-@estimator_checks.parametrize_with_checks([CPCA(), CPCA(alpha="auto"), CCPCA()])
+@estimator_checks.parametrize_with_checks([CPCA(), CCPCA()])
 @pytest.mark.filterwarnings("ignore:CPCA has no background")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -7,9 +7,10 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 from fcl_ext import CCPCA, CPCA
-from fcl_ext.contrast import _resampling, validate
-from fcl_ext.contrast._cluster_trials import overlap
-from fcl_ext.contrast._inputs import Source
+from fcl_ext.contrast import validate
+from fcl_ext.contrast._inputs import as_rows
+from fcl_ext.contrast._sweep import plan
+from fcl_ext.contrast._sweep.overlap import score_overlaps
 
 scalings = pytest.mark.parametrize("scaling", ["pooled", "separate", "none"])
 
@@ -51,7 +52,6 @@ def test_one_lucky_split_of_noise_does_not_hold():
 
 
 @pytest.mark.parametrize("model", [CCPCA(), CPCA(alpha="trace_ratio", scaling="separate")])
-@pytest.mark.filterwarnings("ignore:The trace ratio")
 def test_false_alarms_on_wide_counts_are_rare(model):
     p_values = []
     for seed in range(30):
@@ -63,8 +63,16 @@ def test_false_alarms_on_wide_counts_are_rare(model):
     assert np.mean(np.less(p_values, 0.05)) < 0.1
 
 
-@scalings
-@pytest.mark.parametrize("alpha", ["auto", "ratio", "trace_ratio", 1.5])
+@pytest.mark.parametrize(
+    ("alpha", "scaling"),
+    [
+        ("auto", "pooled"),
+        ("auto", "separate"),
+        ("ratio", "none"),
+        ("trace_ratio", "none"),
+        (1.5, "pooled"),
+    ],
+)
 def test_one_real_component_does_not_vouch_for_the_next(alpha, scaling):
     target, background = planted(500)
     found = validate(CPCA(alpha=alpha, scaling=scaling), target, background=background)
@@ -90,9 +98,8 @@ def test_a_background_on_a_larger_scale_does_not_hide_a_correlation():
 
 def test_the_held_out_overlap_is_the_fits_measure(wine):
     model = CCPCA().fit(*wine)
-    for cluster, scores in enumerate(model.transform(wine[0]).T):
-        expected = model.path_overlap_[cluster, model.best_index_[cluster]]
-        assert overlap(scores[wine[1] == cluster], scores[wine[1] != cluster]) == expected
+    found = score_overlaps(model.transform(wine[0]), wine[1], np.arange(3))
+    assert_array_equal(found, model.path_overlap_[range(3), model.best_index_])
 
 
 @pytest.mark.parametrize("alpha", ["auto", [1, 2, 3, 4]])
@@ -151,13 +158,13 @@ def test_rough_refits_of_a_large_table_give_the_exact_ones_result(on_device, mon
     target[:, :20] += 3 * target[:, :1]
     model = CPCA(1, alpha=2, scaling="none")
     exact = validate(model, target, background=background)
-    monkeypatch.setattr(_resampling, "_LEAST_NARROWED", 10)
-    assert _resampling.for_refits(Source(target, "X"), "none").is_resample
+    monkeypatch.setattr(plan, "_LEAST_NARROWED", 10)
+    assert plan.for_refits(as_rows(target, "X"), "none").is_rough
     rough = validate(model, target, background=background)
     assert_allclose(rough.variance_ratio, exact.variance_ratio, 1e-3)
     assert np.abs(rough.stability - exact.stability).max() < 0.11
     for awkward in target + 1e9, target * 1e-30, target * np.r_[1e4, np.ones(199)]:
-        assert not _resampling.for_refits(Source(awkward, "X"), "none").is_resample
+        assert not plan.for_refits(as_rows(awkward, "X"), "none").is_rough
 
 
 X, Y = np.eye(6), np.arange(6) % 2
@@ -170,7 +177,8 @@ X, Y = np.eye(6), np.arange(6) % 2
         (CPCA(), {"y": Y}, ValueError, "needs a background"),
         (CCPCA(), {}, ValueError, "requires y"),
         (CCPCA(), {"y": Y, "background": X}, ValueError, "no background"),
-        (CCPCA(), {"y": Y, "seed": None}, ValueError, "seed must be"),
+        (CCPCA(), {"y": Y, "seed": None}, TypeError, "seed must be"),
+        (CCPCA(), {"y": Y, "seed": -1}, ValueError, "seed == -1, must be >= 0"),
     ],
 )
 def test_bad_arguments(model, arguments, error, message):

@@ -1,13 +1,13 @@
 #include "cpu/contrast/ccpca.h"
 
+#include <numeric>
+
+#include "cpu/contrast/rule.h"
 #include "cpu/contrast/sweep.h"
 #include "cpu/matrix.h"
 
 namespace fcl::cpu {
 namespace {
-
-// A projection's variance is rounding noise below this many epsilons of its terms' variances.
-constexpr double kNoSpread = 16;
 
 // From this many columns on, reading the first pass's projections back beats forming them again.
 constexpr Index kLeastKeptCols = 32;
@@ -43,15 +43,18 @@ void find_components(CcpcaPaths<T> paths, const ClusterPencils<T>& table, Index 
   }
 }
 
-// Fills the paths' overlaps and variances, and returns which projections have spread.
+// Fills the paths' overlaps and variances.
 template <class T>
-std::vector<bool> measure(CcpcaPaths<T> path, const ClusterPencils<T>& table, Index alphas,
-                          std::vector<GroupedRows<T>>& parts) {
+void measure(CcpcaPaths<T> path, const ClusterPencils<T>& table, Index alphas,
+             std::vector<GroupedRows<T>>& parts) {
   const Index q = path.components.rows, d = path.components.cols;
   const double count = table.rows;
   const std::vector<T> origin(table.mean.begin(), table.mean.end());
-  std::vector<Index> owners(q);
-  for (Index i = 0; i < q; ++i) owners[i] = i / alphas;
+  std::vector<Index> owners(q), cluster_rows(q);
+  for (Index i = 0; i < q; ++i) {
+    owners[i] = i / alphas;
+    cluster_rows[i] = table.counts[owners[i]];
+  }
   const Matrix<T> weights(q, d);
   Numbers means(q), cluster_means(q), terms(q);
   for (Index j = 0; j < d; ++j) {
@@ -79,32 +82,16 @@ std::vector<bool> measure(CcpcaPaths<T> path, const ClusterPencils<T>& table, In
   }
   if (keep) axes.weights = {};
 
-  std::vector<bool> has_spread(q);
   std::vector<Index> starts(q + 1, 0);
-  Numbers widths(q, 1);
-  const double scott = 3.5 / std::cbrt(count);
-  for (Index i = 0; i < q; ++i) {
-    const double variance = (spreads(kSquares, i) - count * means[i] * means[i]) / (count - 1);
-    const double range = spreads(kGreatest, i) - spreads(kLeast, i);
-    const bool spread = has_spread[i] = variance > kNoSpread * kEpsilon<T> * terms[i] && range > 0;
-    if (spread) widths[i] = scott * std::sqrt(variance);
-    starts[i + 1] = starts[i] + 1 + (spread ? static_cast<Index>(range / widths[i]) : 0);
-    // Equal rows differ from their mean by rounding, which must not decide who is eligible.
-    const double squares = spreads(kClusterSquares, i), rounding = kNoSpread * kEpsilon<T>;
-    const bool cluster_varies = spread && squares > rounding * rounding * count * terms[i];
-    path.variance[i] = cluster_varies ? squares / table.counts[owners[i]] / (range * range) : 0;
-  }
+  Numbers widths(q);
+  lay_bins<T>(&starts[1], widths.data(), path.variance,
+              {table.rows, spreads, means.data(), terms.data(), cluster_rows.data()});
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
 
   std::vector<Index> counts(2 * starts[q]);
   const Bins bins{spreads.row(kLeast), widths.data(), starts.data()};
   for (const auto& part : parts) add_histograms<T>(counts.data(), part, axes, bins);
-  for (Index i = 0; i < q; ++i) {
-    path.overlap[i] = 0;
-    for (Index bin = starts[i]; bin < starts[i + 1]; ++bin) {
-      path.overlap[i] += std::min(counts[2 * bin], counts[2 * bin + 1]);
-    }
-  }
-  return has_spread;
+  sum_overlaps(path.overlap, q, counts.data(), starts.data());
 }
 
 }  // namespace
@@ -115,14 +102,9 @@ ClusterPencils<T> ccpca(CcpcaPaths<T> paths, std::vector<GroupedRows<T>> parts, 
   const Index q = paths.components.rows / clusters;
   ClusterPencils<T> table = cluster_pencils<T>(parts, clusters, scaling);
   find_components(paths, table, q, alphas);
-  const std::vector<bool> has_spread = measure<T>(paths, table, q, parts);
-  for (Index first = 0; first < clusters * q; first += q) {
-    Index best = first;
-    for (Index i = first + 1; i < first + q; ++i) {
-      const bool eligible = has_spread[i] && paths.variance[i] >= gamma * paths.variance[first];
-      if (eligible && paths.overlap[i] < paths.overlap[best]) best = i;
-    }
-    paths.best[first / q] = best - first;
+  measure<T>(paths, table, q, parts);
+  for (Index c = 0; c < clusters; ++c) {
+    paths.best[c] = choose_alpha<T>(paths.overlap + c * q, paths.variance + c * q, q, gamma);
   }
   return table;
 }

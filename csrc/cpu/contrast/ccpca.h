@@ -1,5 +1,5 @@
 // ccPCA of a table that is at hand, in one call. For tables that are large, wide, shared out or not
-// on the CPU, fcl_ext/_sweep/clusters.py runs the same kernels in steps.
+// on the CPU, fcl_ext/contrast/_sweep/clusters.py runs the same kernels in steps.
 #pragma once
 
 #include "cpu/contrast/cluster_pencils.h"

@@ -42,6 +42,14 @@ inline const Index* groups_of(const Tensor& tensor, Index rows, Index count) {
   return groups;
 }
 
+// Where each axis's bins start, and where the last one's end. Every axis has a bin.
+inline const Index* starts_of(const Tensor& tensor, Index axes) {
+  require(axes > 0);
+  const Index *starts = array_of<const Index>(tensor, {axes + 1}), *end = starts + axes + 1;
+  require(*starts == 0 && std::adjacent_find(starts, end, std::greater_equal<>()) == end);
+  return starts;
+}
+
 // A matrix at its own strides.
 template <class T>
 cpu::Input<T> strided_matrix(const Tensor& tensor, Index rows = kAnySize, Index cols = kAnySize) {

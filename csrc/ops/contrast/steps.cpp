@@ -1,4 +1,4 @@
-// The private operators from which fcl_ext/_sweep builds its passes over chunks of rows.
+// The private operators from which fcl_ext/contrast/_sweep builds its passes over the rows.
 // Rows are float32 or float64; what is summed over chunks is float64 or int64, and grows in place.
 #include "cpu/contrast/moments.h"
 #include "cpu/contrast/projections.h"
@@ -57,11 +57,10 @@ void add_histograms(Tensor table, Tensor groups, OptionalTensor origin, Optional
   with_axes(table, groups, origin, weights, owners, [&](auto rows, auto axes) {
     const cpu::Bins bins{array_of<const double>(lows, {axes.count}),
                          array_of<const double>(widths, {axes.count}),
-                         array_of<const Index>(starts, {axes.count + 1})};
-    const Index* last = bins.starts + axes.count;
-    require(*bins.starts == 0 && *last <= cpu::kMostBins && rows.rows.rows <= cpu::kMostRows &&
-            std::adjacent_find(bins.starts, last + 1, std::greater_equal<>()) == last + 1);
-    cpu::add_histograms(array_of<Index>(counts, {*last, 2}), rows, axes, bins);
+                         starts_of(starts, axes.count)};
+    const Index total = bins.starts[axes.count];
+    require(total <= cpu::kMostBins && rows.rows.rows <= cpu::kMostRows);
+    cpu::add_histograms(array_of<Index>(counts, {total, 2}), rows, axes, bins);
   });
 }
 

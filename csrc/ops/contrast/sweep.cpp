@@ -2,6 +2,7 @@
 #include "cpu/contrast/sweep.h"
 
 #include "cpu/contrast/ccpca.h"
+#include "cpu/matrix.h"
 #include "ops/contrast/arrays.h"
 
 namespace fcl::ops {
@@ -63,10 +64,8 @@ struct Paths {
 };
 
 template <class T>
-Tensor tensor_of(const std::vector<T>& entries, std::initializer_list<Index> shape) {
-  const Output<T> output(shape);
-  std::copy(entries.begin(), entries.end(), output.data);
-  return output.tensor;
+void copy_to(const Tensor& tensor, std::initializer_list<Index> shape, const std::vector<T>& from) {
+  std::copy(from.begin(), from.end(), array_of<T>(tensor, shape));
 }
 
 // One cluster, whose rest plays the part of noise.
@@ -84,10 +83,13 @@ auto ccpca(Tensor target, Tensor rest, Tensor grid, double gamma, int64_t scalin
   });
 }
 
-// All clusters. After the paths come what an estimator keeps: the groups' counts and means, the
-// columns' means and variances, and the covariances' lower triangles.
-auto ccpca_of_groups(Tensor table, Tensor row_groups, int64_t clusters, Tensor grid, double gamma,
-                     int64_t scaling) {
+// All clusters. It also fills in what an estimator keeps: the groups' counts and means, the
+// columns' means and variances, and the covariances of the whole table and then of each rest. Those
+// are of the columns that vary, and lie in the leading rows and columns.
+auto ccpca_of_groups(Tensor table, Tensor row_groups, Tensor grid, double gamma, int64_t scaling,
+                     Tensor counts, Tensor means, Tensor column_means, Tensor column_variances,
+                     Tensor covariances) {
+  const Index clusters = counts.numel() - 1;
   const std::vector<double> alphas = alphas_of(grid);
   return with_type_of(table, [&](auto type) {
     using T = decltype(type);
@@ -98,26 +100,35 @@ auto ccpca_of_groups(Tensor table, Tensor row_groups, int64_t clusters, Tensor g
     const cpu::ClusterPencils<T> found =
         cpu::ccpca<T>(paths.arrays(), {{rows, groups}}, clusters, alphas.data(), gamma,
                       static_cast<cpu::Scaling>(scaling));
+    copy_to(counts, {clusters + 1}, found.counts);
+    copy_to(means, {clusters + 1, d}, found.means);
+    copy_to(column_means, {d}, found.mean);
+    copy_to(column_variances, {d}, found.variance);
+    T* matrices = array_of<T>(covariances, {clusters + 1, d, d});
     const Index size = found.varying.size();
-    return std::tuple_cat(paths.tensors(),
-                          std::tuple(tensor_of(found.counts, {clusters + 1}),
-                                     tensor_of(found.means, {clusters + 1, d}),
-                                     tensor_of(found.mean, {d}), tensor_of(found.variance, {d}),
-                                     tensor_of(found.covariances, {clusters + 1, size, size})));
+    for (Index i = 0; i <= clusters; ++i) {
+      const cpu::View<T> matrix = cpu::contiguous_view(matrices, d, d, i).block(0, 0, size, size);
+      cpu::convert(matrix, found.covariance(i));
+      cpu::mirror_lower<T>(matrix);
+    }
+    return paths.tensors();
   });
 }
 
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(fcl, m) {
-  m.def("_cpca_sweep(Tensor target, Tensor background, Tensor alphas, int k) -> (Tensor, Tensor)");
+  m.def(
+      "_cpca_sweep(Tensor target, Tensor background, Tensor alphas, int k) "
+      "-> (Tensor values, Tensor vectors)");
   m.def(
       "_ccpca(Tensor target, Tensor rest, Tensor alphas, float gamma, int scaling) "
-      "-> (Tensor, Tensor, Tensor, Tensor, Tensor)");
+      "-> (Tensor best, Tensor overlap, Tensor variance, Tensor components, Tensor values)");
   m.def(
-      "_ccpca_of_groups(Tensor rows, Tensor groups, int clusters, Tensor alphas, float gamma, "
-      "int scaling) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, "
-      "Tensor)");
+      "_ccpca_of_groups(Tensor rows, Tensor groups, Tensor alphas, float gamma, int scaling, "
+      "Tensor(a!) counts, Tensor(b!) means, Tensor(c!) column_means, Tensor(d!) column_variances, "
+      "Tensor(e!) covariances) "
+      "-> (Tensor best, Tensor overlap, Tensor variance, Tensor components, Tensor values)");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(fcl, CPU, m) {

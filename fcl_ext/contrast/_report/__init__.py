@@ -1,3 +1,1 @@
-"""The content of `fcl contrast`'s reports."""
-
-__all__: list[str] = []
+"""Shows what `fcl contrast` has found: in its files, on its page and in the terminal."""

@@ -1,7 +1,7 @@
 """report.html, for clusters or for a background."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +9,11 @@ from fcl_ext._common.figures import styled
 from fcl_ext._common.page import render
 from fcl_ext.contrast import CPCA
 from fcl_ext.contrast._report import verdicts
-from fcl_ext.contrast._report.common import Findings
+from fcl_ext.contrast._report.findings import Findings
 from fcl_ext.contrast.plots import BackgroundPlots, ClusterPlots
 from fcl_ext.contrast.plots._heatmap import MAX_ROWS, relative
 from fcl_ext.contrast.plots._marks import cluster_map
-from fcl_ext.contrast.plots._rows import SAMPLE_ROWS, strongest
-
-if TYPE_CHECKING:
-    from fcl_ext.contrast._report.clustering import Clustering
+from fcl_ext.contrast.plots._samples import SAMPLE_ROWS, strongest
 
 MAX_SECTIONS = 30
 _CELLS_IN_PAGE = 10_000
@@ -24,9 +21,7 @@ _CELLS_IN_PAGE = 10_000
 _MOST_SWEPT = 500
 
 
-def page(
-    findings: Findings, clustering: "Clustering | None", progress: Callable[[float], object]
-) -> str:
+def page(findings: Findings, progress: Callable[[float], object]) -> str:
     def one_by_one(indices: list[int]) -> Iterator[int]:
         for done, index in enumerate(indices):
             progress(done / len(indices))
@@ -36,7 +31,7 @@ def page(
     return render(
         __package__,
         "contrast_background.html" if is_cpca else "contrast_clusters.html",
-        **(_background_context(findings) if is_cpca else _cluster_context(findings, clustering)),
+        **(_background_context(findings) if is_cpca else _cluster_context(findings)),
         **_contributions_context(findings),
         summary=findings.summary,
         strongest=findings.validation and findings.validation.strongest,
@@ -46,8 +41,8 @@ def page(
     )
 
 
-def _cluster_context(findings: Findings, clustering: "Clustering | None") -> dict[str, Any]:
-    table = findings.inputs[0].table
+def _cluster_context(findings: Findings) -> dict[str, Any]:
+    table, found = findings.tables[0], findings.cluster_map
     assert table.labels is not None
     counts = np.array([cluster["rows"] for cluster in findings.summary["clusters"]])
     return {
@@ -63,14 +58,14 @@ def _cluster_context(findings: Findings, clustering: "Clustering | None") -> dic
             image_shape=table.image_shape,
             validation=findings.validation,
         ),
-        "map": clustering and styled(cluster_map)(clustering.points, table.labels, table.clusters),
-        "map_caption": clustering and clustering.description,
+        "map": found and styled(cluster_map)(found.points, table.labels, table.clusters),
+        "map_caption": found and found.description,
         "sampled": _sampled(max(counts.max(), table.rows - counts.min())),
     }
 
 
 def _background_context(findings: Findings) -> dict[str, Any]:
-    target, background = (each.table for each in findings.inputs)
+    target, background = findings.tables
     labels, sizes = target.labels, (target.rows, background.rows)
     return {
         "title": "What varies in the target but not in its background",
@@ -92,7 +87,7 @@ def _background_context(findings: Findings) -> dict[str, Any]:
 
 
 def _contributions_context(findings: Findings) -> dict[str, Any]:
-    contributions, table = findings.model.contributions_, findings.inputs[0].table
+    contributions, table = findings.model.contributions_, findings.tables[0]
     shades = relative(contributions)
     kept = strongest(np.abs(shades).max(axis=1), min(1000, _CELLS_IN_PAGE // len(contributions)))
     if findings.validation:

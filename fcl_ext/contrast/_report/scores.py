@@ -6,17 +6,16 @@ import numpy as np
 
 from fcl_ext._common.csv import csv_lines, encoding_mark
 from fcl_ext.contrast import CCPCA, CPCA
-from fcl_ext.contrast._report.inputs import Input
+from fcl_ext.tables import Table
 
 _ROWS_AT_ONCE = 10_000
 
 
 def scores_csv(
-    model: CPCA | CCPCA, headings: Sequence[str], inputs: Sequence[Input]
+    model: CPCA | CCPCA, headings: Sequence[str], tables: Sequence[Table]
 ) -> Iterator[str]:
-    """In pieces, since a table may be longer than memory. A second input is a background."""
-    has_sets = len(inputs) > 1
-    tables = [each.table for each in inputs]
+    """In pieces, since a table may be longer than memory. A second table is a background."""
+    has_sets = len(tables) > 1
     texts = [text for table in tables for text in (*(table.row_names or ()), *table.clusters)]
     header = [*["set"] * has_sets, "row", "name", "label", *headings]
     yield encoding_mark(*header, *texts) + csv_lines([header])

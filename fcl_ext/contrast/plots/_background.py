@@ -11,13 +11,14 @@ from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
 from fcl_ext._common.figures import ACCENT, INK, MUTED, Figure, category_colour, shorten, styled
-from fcl_ext._common.ranks import ALONE
-from fcl_ext._sweep.covariances import contrast_groups
-from fcl_ext.contrast._inputs import Source, checked_alphas, stacked
+from fcl_ext.contrast._alphas import checked_alphas
+from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.contrast._labels import labels_for
-from fcl_ext.contrast._resampling import for_refits
-from fcl_ext.contrast._validation import Validation
-from fcl_ext.contrast.plots import _heatmap, _marks, _rows
+from fcl_ext.contrast._sweep.pencils.build import contrast_sets
+from fcl_ext.contrast._sweep.plan import for_refits
+from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._validation.validate import Validation
+from fcl_ext.contrast.plots import _heatmap, _marks, _samples
 from fcl_ext.contrast.plots._base import ContributionPlots
 
 # Beyond this many rows and columns, rough fits to the drawn rows give the same pictures far sooner.
@@ -50,15 +51,18 @@ class BackgroundPlots(ContributionPlots):
         validation: Validation | None = None,
     ) -> None:
         check_is_fitted(model)
-        target, other = _rows.as_rows(X, model, "X"), _rows.as_rows(background, model, "background")
-        self._sets = [(each, _rows.sample(np.arange(each.shape[0]))) for each in (target, other)]
+        target, other = (
+            _samples.as_matrix(X, model, "X"),
+            _samples.as_matrix(background, model, "background"),
+        )
+        self._sets = [(each, _samples.sample(np.arange(each.shape[0]))) for each in (target, other)]
         (_, rows), (_, other_rows) = self._sets
         count = target.shape[0]
         self._drawn = np.r_[rows, count + other_rows]
         super().__init__(model, count + other.shape[0], features, image_shape, validation)
         self._names = [f"cPC {index + 1}" for index in range(len(model.components_))]
         labels = np.full(count, "target") if labels is None else labels_for(X, labels)
-        if (labels := _rows.as_array(labels)).shape != (count,):
+        if (labels := _samples.as_array(labels)).shape != (count,):
             raise ValueError(f"labels must be [{count}], got {list(labels.shape)}")
         self._groups, self._codes = np.unique(labels[rows].astype(str), return_inverse=True)
 
@@ -134,27 +138,28 @@ class BackgroundPlots(ContributionPlots):
         if model._has_covariances and min(len(self._drawn), len(self._features)) <= _MOST_EXACT:
             chosen = model.representative_alphas(5) if alphas is None else alphas
             return {float(alpha): model.with_alpha(alpha).components_ for alpha in chosen}
-        sources = [for_refits(each, model.scaling) for each in self._sources]
+        sets = [for_refits(each, model.scaling) for each in self._drawn_rows]
         k = len(model.components_[:2])
-        pencil = contrast_groups(stacked(sources, ALONE, model.scaling), model.scaling, k).pencil
+        pencil = contrast_sets(sets, model.scaling, k).pencil
         chosen = checked_alphas(_DECADES if alphas is None else [0, *alphas], "alphas")
         views = dict(zip(chosen.tolist(), pencil.sweep(chosen, k)[1], strict=True))
         return views if alphas is None else {float(alpha): views[alpha] for alpha in alphas}
 
     def _points(self, components: np.ndarray) -> np.ndarray:
         """[drawn rows, k], each set centred on its own mean, as the covariances are."""
-        model, (target, background) = self._model, self._sources
+        model, (target, background) = self._model, self._drawn_rows
         mean, scale = self._background_columns
         parts = (target, model.mean_, model.scale_), (background, mean, scale)
         return np.vstack([rows.project(mean, components / scale) for rows, mean, scale in parts])
 
     @cached_property
-    def _sources(self) -> list[Source]:
-        return [Source(values, "X").subset(rows) for values, rows in self._sets]
+    def _drawn_rows(self) -> list[Rows]:
+        return [as_rows(values, "X").take(rows) for values, rows in self._sets]
 
     @cached_property
     def _background_columns(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, variance = self._sources[1].column_moments()
+        moments = self._drawn_rows[1].moments()
+        mean, variance = moments.mean, moments.variance
         is_separate = self._model.scaling == "separate"
         return mean, np.where(variance > 0, variance**0.5, 1) if is_separate else self._model.scale_
 

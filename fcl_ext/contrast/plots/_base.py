@@ -7,8 +7,8 @@ import numpy as np
 
 from fcl_ext._common.figures import Figure, styled
 from fcl_ext.contrast._inputs import check_image_shape
-from fcl_ext.contrast._validation import Validation
-from fcl_ext.contrast.plots import _heatmap, _rows
+from fcl_ext.contrast._validation.validate import Validation
+from fcl_ext.contrast.plots import _heatmap, _samples
 
 
 class ContributionPlots:
@@ -23,7 +23,7 @@ class ContributionPlots:
         validation: Validation | None,
     ) -> None:
         self._model = model
-        self._features = _rows.feature_names(model, features)
+        self._features = _samples.feature_names(model, features)
         self._image_shape = check_image_shape(image_shape, len(self._features))
         self._folds = validation._folds if validation else []
         self._unproven = ~validation.holds if validation else np.zeros(len(model.components_), bool)

@@ -8,11 +8,13 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from fcl_ext._matrices import Matrix, dense, is_sparse
-from fcl_ext._sweep.row_products import scatter_products
-from fcl_ext._sweep.sparse import SparseRows
-from fcl_ext.contrast._inputs import MOST_FORMED_FEATURES
-from fcl_ext.contrast.plots._rows import standardised
+from fcl_ext._common.matrices import Matrix, dense
+from fcl_ext.contrast._inputs import as_rows
+from fcl_ext.contrast._sweep.pencils.row_products import scatter_products
+from fcl_ext.contrast._sweep.plan import Representation, plan_fit
+from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast.plots._samples import standardised
 
 # Later steps only fit the noise of these rows more closely.
 _MOST_LDA_STEPS = 100
@@ -22,8 +24,10 @@ _TOLERANCE = 1e-3
 def baselines_of(
     model: Any, values: Matrix, codes: np.ndarray, fitted: np.ndarray | None = None
 ) -> "Baselines":
-    is_large = is_sparse(values) and values.shape[1] > MOST_FORMED_FEATURES
-    return (_IteratedBaselines if is_large else Baselines)(model, values, codes, fitted)
+    """They form a matrix only where a fit to these rows would."""
+    rows = GroupedRows.of([as_rows(values, "X")], groups=len(model.classes_) + 1)
+    on_rows = plan_fit(rows, "ccpca", model.scaling).representation is Representation.ROWS
+    return (_IteratedBaselines if on_rows else Baselines)(model, values, codes, fitted)
 
 
 class Baselines:
@@ -52,7 +56,7 @@ class Baselines:
 
     def _principal(self, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
         if len(rows) < self._values.shape[1]:
-            centred = self._stacked(rows) - mean
+            centred = self._standardised(rows) - mean
             return centred.T @ _top_eigenvector(centred @ centred.T)
         return _top_eigenvector(self._scatter(rows, mean))
 
@@ -81,7 +85,7 @@ class Baselines:
         # solve serves all clusters. Where it is singular, this is the solution of least norm.
         rows = self._rows
         if len(rows) < self._values.shape[1]:
-            centred = self._stacked(rows) - self._centre
+            centred = self._standardised(rows) - self._centre
             members = self._codes[:, None] == np.arange(len(self._means))
             return centred.T @ _solve(centred @ centred.T, members - members.mean(axis=0))
         scatter = self._scatter(rows, self._centre)
@@ -95,7 +99,7 @@ class Baselines:
         # Before SciPy 1.15, a sparse array's extremes keep both dimensions.
         return (dense(self._values.min(axis=0)) != dense(self._values.max(axis=0))).ravel()
 
-    def _stacked(self, rows: np.ndarray) -> np.ndarray:
+    def _standardised(self, rows: np.ndarray) -> np.ndarray:
         return np.vstack(list(standardised(self._values, rows, self._model)))
 
     def _scatter(self, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -107,7 +111,11 @@ class Baselines:
 
 
 class _IteratedBaselines(Baselines):
-    """The same from passes over the non-zeros, as accurately as a picture needs."""
+    """The same from passes over the rows, as accurately as a picture needs."""
+
+    @cached_property
+    def _all_rows(self) -> Rows:
+        return as_rows(self._values, "X")
 
     def _principal(self, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
         multiply, start = self._scatter_of(rows, mean), np.random.default_rng(0).random(len(mean))
@@ -119,7 +127,7 @@ class _IteratedBaselines(Baselines):
         return eigsh(scatter, 1, v0=start, tol=_TOLERANCE)[1][:, 0]
 
     def _sum(self, rows: np.ndarray) -> np.ndarray:
-        mean = SparseRows.of(self._values).take(rows).column_moments()[0]
+        mean = self._all_rows.take(rows).moments().mean
         return len(rows) * (mean - self._model.mean_) / self._model.scale_
 
     @cached_property
@@ -142,7 +150,7 @@ class _IteratedBaselines(Baselines):
         return solutions.T
 
     def _scatter_of(self, rows: np.ndarray, mean: np.ndarray) -> Callable[..., np.ndarray]:
-        held, scale = SparseRows.of(self._values).take(rows), self._model.scale_
+        held, scale = self._all_rows.take(rows), self._model.scale_
         own_mean = mean * scale + self._model.mean_
         return lambda vectors: scatter_products(held, vectors / scale, own_mean) / scale
 

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from fcl_ext._common.figures import ACCENT, MUTED, Figure, shorten, styled
 from fcl_ext.contrast._labels import labels_for
 from fcl_ext.contrast._resampling import Fold
-from fcl_ext.contrast._validation import Validation
-from fcl_ext.contrast.plots import _heatmap, _marks, _rows
+from fcl_ext.contrast._validation.validate import Validation
+from fcl_ext.contrast.plots import _heatmap, _marks, _samples
 from fcl_ext.contrast.plots._base import ContributionPlots
 from fcl_ext.contrast.plots._baselines import baselines_of
 
@@ -47,7 +47,7 @@ class ClusterPlots(ContributionPlots):
         validation: Validation | None = None,
     ) -> None:
         check_is_fitted(model)
-        self._values = _rows.as_rows(X, model, "X")
+        self._values = _samples.as_matrix(X, model, "X")
         super().__init__(model, self._values.shape[0], features, image_shape, validation)
         self._indices = {label: index for index, label in enumerate(model.classes_.tolist())}
         self._names = [str(name) for name in (self._indices if names is None else names)]
@@ -55,7 +55,7 @@ class ClusterPlots(ContributionPlots):
             raise ValueError(
                 f"names must name {len(self._indices)} clusters, got {len(self._names)}"
             )
-        labels = _rows.as_array(labels_for(X, y)).ravel()
+        labels = _samples.as_array(labels_for(X, y)).ravel()
         self._codes = np.full(len(labels), -1)
         for label, index in self._indices.items():
             self._codes[labels == label] = index
@@ -168,10 +168,10 @@ class ClusterPlots(ContributionPlots):
             if self._image_shape:
                 axes = figure.add_subplot(grid[1, column])
                 _heatmap.draw_picture(axes, direction, self._image_shape)
-            for rank, at in enumerate(_rows.strongest(direction, top)):
+            for rank, at in enumerate(_samples.strongest(direction, top)):
                 axes = figure.add_subplot(grid[rank - top, column])
                 title = f"{rank + 1}. {shorten(self._features[at], 34)}"
-                inside, outside = (_rows.column(self._values, rows, at) for rows in samples)
+                inside, outside = (_samples.column(self._values, rows, at) for rows in samples)
                 _marks.draw_histograms(axes, title, inside, outside)
         return figure
 
@@ -193,13 +193,15 @@ class ClusterPlots(ContributionPlots):
 
     def _samples(self, index: int, among: np.ndarray | bool = True) -> list[np.ndarray]:
         members = self._codes == index
-        return [_rows.sample(np.flatnonzero(group & among)) for group in (members, ~members)]
+        return [_samples.sample(np.flatnonzero(group & among)) for group in (members, ~members)]
 
     def _project(
         self, index: int, directions: np.ndarray, among: np.ndarray | bool = True
     ) -> list[np.ndarray]:
         samples = self._samples(index, among)
-        return [_rows.project(self._values, rows, self._model, directions) for rows in samples]
+        return [
+            _samples.scores_along(self._values, rows, self._model, directions) for rows in samples
+        ]
 
 
 def path_step(model: Any, index: int) -> int | None:

@@ -19,8 +19,8 @@ from fcl_ext._common.figures import (
     few_ticks,
     shorten,
 )
-from fcl_ext._matrices import Matrix
-from fcl_ext.contrast.plots._rows import column, strongest
+from fcl_ext._common.matrices import Matrix
+from fcl_ext.contrast.plots._samples import column, strongest
 
 _POINTS = 160
 

@@ -1,0 +1,1 @@
+"""Pairs of covariances, in the three representations that a plan chooses among."""

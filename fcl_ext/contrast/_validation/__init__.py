@@ -1,0 +1,1 @@
+"""``validate``: refits to halves of the rows, and their tests on the other halves."""
