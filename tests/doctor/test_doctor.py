@@ -1,13 +1,12 @@
 """`fcl doctor` passes a sound machine, and fails one with a planted fault."""
 
 import json
-import subprocess
-import sys
 from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
+from forked import python
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fcl_ext import FisherLoss
@@ -54,8 +53,7 @@ def doctor(monkeypatch, tmp_path, capsys):
 
 
 def test_the_base_install_checks_every_public_operator_on_both_back_ends(tmp_path):
-    command = [sys.executable, "-c", WITHOUT_EXTRAS]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = python("-c", WITHOUT_EXTRAS, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads((tmp_path / "new" / "report.json").read_text())
     assert report["agrees"]
@@ -110,6 +108,11 @@ def test_a_device_without_kernels_is_checked_and_timed_on_the_torch_back_end(doc
     status, _, report = doctor("fisher_spectrum", lambda values: values)
     assert (status, {check["backend"] for check in report["checks"]}) == (0, {"torch"})
     assert list(report["timings"][0]["seconds"]) == ["torch", "plain"]
+
+
+def test_a_rerun_replaces_its_own_report(doctor):
+    assert not doctor("fisher_spectrum", lambda values: 2 * values)[2]["agrees"]
+    assert doctor("fisher_spectrum", lambda values: values)[2]["agrees"]
 
 
 def test_a_rival_that_the_device_cannot_run_is_left_out(doctor, monkeypatch):
@@ -175,6 +178,7 @@ def test_bad_flags_are_named_before_any_work(tmp_path, capsys):
     for flags, cause in [
         (["--device", "cuda:99"], "there is no device cuda:99"),
         (["--json", tmp_path], "is a folder"),
+        (["--json", tmp_path / "file"], "file was not written by fcl doctor"),
         (["--json", tmp_path / "file" / "report.json"], "is a file, not a folder"),
     ]:
         assert main(["doctor", *map(str, flags)]) == 1

@@ -2,8 +2,8 @@
 
 import gzip
 import re
+import runpy
 import struct
-import subprocess
 import sys
 from pathlib import Path
 
@@ -34,20 +34,26 @@ SHOWS = {
 }
 
 
-def run(folder, name, *arguments):
-    command = [sys.executable, EXAMPLES / name, *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """In this process, since a new one would spend longer on imports than on the example."""
+    monkeypatch.chdir(tmp_path)
+
+    def run_script(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_script
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {PREPARE}))
-def test_example(name, tmp_path):
-    printed = run(tmp_path, name)
+def test_example(name, run):
+    printed = run(name)
     assert SHOWS[name](printed), printed
 
 
-def test_preparing_the_papers_downloads(tmp_path):
+def test_preparing_the_papers_downloads(tmp_path, run):
     for part, value in (("train", 3), ("t10k", 7)):
         images = struct.pack(">4I", 0x803, 1, 2, 2) + bytes([value] * 4)
         (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(images))
@@ -56,7 +62,7 @@ def test_preparing_the_papers_downloads(tmp_path):
     (tmp_path / "B-women-2013.csv").write_text("ACE1\n5\n")
     (tmp_path / "Data_Cortex_Nuclear.csv").write_text("p,class\n1,t-SC-s\n2,c-CS-s\n3,c-CS-m\n")
     for data in ("mnist", "tennis", "mice"):
-        run(tmp_path, PREPARE, data, ".", "out")
+        run(PREPARE, data, ".", "out")
     with np.load(tmp_path / "out" / "mnist.npz") as mnist:
         assert mnist["images"].tolist() == [[[3, 3]] * 2, [[7, 7]] * 2]
         assert mnist["digit"].tolist() == [3, 7]

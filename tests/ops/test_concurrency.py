@@ -1,13 +1,11 @@
 """Calls from several Python threads, and from forked processes after the parent used its pool."""
 
 import multiprocessing
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from forked import python
 from operator_calls import CALLS, run
 from torch.utils.data import DataLoader
 from views import assert_identical, random_views
@@ -57,8 +55,7 @@ def test_python_threads(native_cpu, expected):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch forbids autograd in such a fork")
 def test_forked_workers_of_a_loader_and_a_pool(native_cpu):
     # In a new process, since after any test's fake tensors torch forbids it as it does with a GPU.
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, __file__], env=env, capture_output=True, text=True)
+    done = python(__file__)
     assert done.stdout.strip() == f"{len(JOBS)} identical, on 2 threads", done.stderr
 
 
