@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops import arguments
-from fcl_ext.ops.gather import MOST_SUMMED_COLUMNS, gather_batch
+from fcl_ext.ops.gather import gather_batch
+from fcl_ext.ops.pooling import MOST_POOLED_COLUMNS
 
 
 class FisherLoss(nn.Module):
@@ -97,7 +98,7 @@ class FisherLoss(nn.Module):
 
 
 def _is_wide(view: Tensor) -> bool:
-    return view.dim() > 0 and view.shape[-1] > MOST_SUMMED_COLUMNS
+    return view.dim() > 0 and view.shape[-1] > MOST_POOLED_COLUMNS
 
 
 def _listed(views: Sequence[Any], labels: Tensor | None) -> list[Tensor]:
@@ -108,9 +109,11 @@ def _listed(views: Sequence[Any], labels: Tensor | None) -> list[Tensor]:
                 f"FisherLoss takes tensors, or one list of them, but got {type(view).__name__}"
             )
     if len(rows) < (2 if labels is None else 1):
+        stacked = len(rows) == 1 and rows[0].dim() == 3
         raise ValueError(
             f"FisherLoss needs two or more views, or embeddings and labels=, "
             f"but got {len(rows)} view(s) and {'no' if labels is None else 'the'} labels"
+            + (f". {arguments.STACKED_VIEWS})" if stacked else "")
         )
     if labels is None and rows[-1].dim() == 1 and not rows[-1].is_floating_point():
         raise ValueError("FisherLoss takes labels by name, as in criterion(z, labels=y)")

@@ -211,7 +211,7 @@ bool float32_suffices(const FisherTask& task) {
   const double limit =
       wide ? least(needs_of(task.criterion.objective).reduced_condition, kMostRegressedCondition)
            : Limits<float>::kCondition;
-  return task.normalize && task.reg * (limit / 2 - 1) >= 2;
+  return (task.normalize || task.samples.data) && task.reg * (limit / 2 - 1) >= 2;
 }
 
 template <typename T>

@@ -69,6 +69,9 @@ struct Embeddings {
 struct FisherTask {
   Embeddings z;
   bool given;  // Whether z is a pair of square matrices, which stand for S_B and S_W.
+  // Null data, or how many samples they come from. In float32 those samples
+  // were of unit length.
+  Input samples;
   double reg;
   bool normalize;
   bool spectrum;  // In place of the criterion's loss.
@@ -86,9 +89,13 @@ void scale_gradient(const Context& context, int64_t batch, int64_t length, Input
                     Input gradient, Output out);
 
 // The rest need columns <= kMaxOrder.
-void scatter(const Context& context, const Embeddings& z, void* within, void* between);
-void scatter_backward(const Context& context, const Embeddings& z, Input grad_within,
-                      Input grad_between, Output gradient);
+//
+// Unless it is null, `mean` gets two rows a problem that add up to that of the embeddings. Unless
+// its data is, S_B is taken about the mean less the row `shift`.
+void scatter(const Context& context, const Embeddings& z, bool normalize, void* within,
+             void* between, void* mean);
+void scatter_backward(const Context& context, const Embeddings& z, bool normalize,
+                      Input grad_within, Input grad_between, Input shift, Output gradient);
 
 void generalized_eigh(const Context& context, Sizes sizes, Input a, Input b, double reg,
                       void* values, void* vectors);

@@ -31,13 +31,19 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
 
 template <typename T>
 __global__ void __launch_bounds__(kMaxThreads, 1)
-    totals_kernel(Parts<T> parts, T* within, T* between) {
+    totals_kernel(Parts<T> parts, Source<T> source, T* within, T* between, T* mean) {
   const Block<T> block(parts.layout);
   const int order = block.order, bands = (block.size + kBand - 1) / kBand;
   for (int64_t item = blockIdx.x; item < parts.sizes.batch * bands; item += gridDim.x) {
     const int64_t problem = item / bands;
     const Moments<T> moments = parts.of(problem);
     const T scale = moments.load_mean(block) ? parts.scale() : T(NAN);
+    if (mean && item % bands == 0 && thread() < order) {
+      T* const out = mean + 2 * problem * order + thread();
+      // Only a pair's mean is not measured from the first row.
+      out[0] = source.paired ? block.origin()[thread()] : source.unit(problem, 0, thread());
+      out[order] = block.offset()[thread()] + (source.paired ? T(0) : block.origin()[thread()]);
+    }
     const auto write_mirrored = [&](T* all, int i, int j, const Tile<T>& tile) {
       T* const out = all + problem * order * order;
       for_each_entry([&](int r, int c) {
@@ -79,13 +85,18 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
 template <typename T>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     gradient_kernel(Parts<T> parts, Layout layout, Split split, Source<T> source, T* all_slopes,
-                    Output gradient) {
+                    Input shift, Output gradient) {
   const Block<T> block(layout);
   for (int64_t item = blockIdx.x; item < parts.sizes.batch * split.count; item += gridDim.x) {
     const int64_t problem = item / split.count;
     const Split::Range range = split[item % split.count];
     const Slopes<T> slopes = slopes_of(block, all_slopes, problem);
     parts.of(problem).load_mean(block);
+    if (shift.data) {
+      if (thread() < block.order)
+        block.offset()[thread()] -= Reader<T>(shift, problem)(0, thread());
+      __syncthreads();
+    }
     write_row_gradients(block, source, problem, range, slopes, gradient);
   }
 }
@@ -104,25 +115,27 @@ Parts<T> sum_parts(const Context& context, const Card& card, const Source<T>& so
 
 }  // namespace
 
-void scatter(const Context& context, const Embeddings& z, void* within, void* between) {
+void scatter(const Context& context, const Embeddings& z, bool normalize, void* within,
+             void* between, void* mean) {
   in_compute_type(z.z1, [&](auto zero) {
     using T = decltype(zero);
     const Card card = Card::current();
-    const Parts<T> parts = sum_parts(context, card, prepare<T>(context, z), Sums::kBoth);
+    const Source<T> source = prepare<T>(context, z, normalize);
+    const Parts<T> parts = sum_parts(context, card, source, Sums::kBoth);
     const Layout& layout = parts.layout;
     const int64_t bands = z.sizes.batch * divide_up(layout.size, kBand);
     launch(context, layout.grid<T>(card.blocks_for(bands, layout.threads)), totals_kernel<T>, parts,
-           static_cast<T*>(within), static_cast<T*>(between));
+           source, static_cast<T*>(within), static_cast<T*>(between), static_cast<T*>(mean));
   });
 }
 
-void scatter_backward(const Context& context, const Embeddings& z, Input grad_within,
-                      Input grad_between, Output gradient) {
+void scatter_backward(const Context& context, const Embeddings& z, bool normalize,
+                      Input grad_within, Input grad_between, Input shift, Output gradient) {
   in_compute_type(z.z1, [&](auto zero) {
     using T = decltype(zero);
     const Card card = Card::current();
     const Sizes sizes = z.sizes;
-    const Source<T> source = prepare<T>(context, z);
+    const Source<T> source = prepare<T>(context, z, normalize);
     const Parts<T> parts = sum_parts(context, card, source, Sums::kNeither);
     const Layout layout = Layout::fit<T>(card, sizes.columns, 0, 4);
     T* const slopes = allocate<T>(context, 2 * sizes.batch * layout.square());
@@ -130,7 +143,7 @@ void scatter_backward(const Context& context, const Embeddings& z, Input grad_wi
            slopes_kernel<T>, parts, grad_within, grad_between, slopes);
     const Split split = gradient_split(card, sizes.batch, sizes.rows);
     launch(context, layout.grid<T>(card.blocks_for(sizes.batch * split.count, layout.threads)),
-           gradient_kernel<T>, parts, layout, split, source, slopes, gradient);
+           gradient_kernel<T>, parts, layout, split, source, slopes, shift, gradient);
   });
 }
 

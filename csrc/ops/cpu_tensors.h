@@ -114,6 +114,14 @@ class Batch {
   }
   Matrices output() const { return output({rows, cols}); }
 
+  Index problem_count() const { return count_; }
+
+  // Calls body(T{}).
+  template <class Body>
+  void in_compute_type(const Body& body) const {
+    type_ == ScalarType::Double ? body(0.0) : body(0.f);
+  }
+
   // Calls solve(T{}, count) once, to try all problems together. for_each then skips those solved.
   template <class Solve>
   void try_in_lanes(const Solve& solve) {

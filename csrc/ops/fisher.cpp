@@ -11,6 +11,17 @@ using Views = std::vector<Tensor>;
 using Labels = std::optional<Tensor>;
 using Top = std::optional<int64_t>;
 
+constexpr char kSingular[] = "S_W + reg * I is singular or overflows, even in float64";
+constexpr char kAdvice[] = ". Raise reg or normalize the rows; got reg=";
+
+// Centring leaves a direction fewer than there are samples.
+Index rank_of(const Tensor& samples, Index order) {
+  if (samples.numel() != 1) fail("expected one number of samples");
+  const Tensor wide = as_type(samples, ScalarType::Double);
+  const double count = *static_cast<const double*>(wide.const_data_ptr());
+  return count <= order ? static_cast<Index>(std::max(count - 1, 0.0)) : order;
+}
+
 const Tensor& first_of(const Views& views, const Labels& labels) {
   if (views.size() < (labels ? 1 : 2)) fail("expected two or more views, or labels");
   return views[0];
@@ -20,9 +31,9 @@ const Tensor& first_of(const Views& views, const Labels& labels) {
 class Problems : public Batch {
  public:
   Problems(const Views& views, const Labels& labels, Index num_classes = -1,
-           const std::optional<Tensor>& weights = {})
+           const std::optional<Tensor>& weights = {}, Index least_rows = 2)
       : Batch(first_of(views, labels)), count(views.size()) {
-    if (rows < 2) fail("the views need at least 2 rows, but got ", rows);
+    if (rows < least_rows) fail("the views need at least ", least_rows, " rows, but got ", rows);
     for (const Tensor& view : views) views_.push_back(input(view));
     if (labels) {
       labels_ = one_for_each_row(*labels, ScalarType::Long);
@@ -32,6 +43,7 @@ class Problems : public Batch {
     if (weights) {
       const Tensor wide = one_for_each_row(*weights, ScalarType::Double);
       weights_.emplace(static_cast<const double*>(wide.const_data_ptr()), rows, address(classes_));
+      for (Matrices& view : views_) view = with_finite_unweighted_rows(view);
     }
   }
 
@@ -58,8 +70,7 @@ class Problems : public Batch {
 
   void check_solved(bool solved, Index index, double reg) const {
     if (solved) return;
-    fail("S_W + reg * I is singular or overflows, even in float64", where(index),
-         ". Raise reg or normalize the rows; got reg=", reg, " for views of ", rows, " x ", cols);
+    fail(kSingular, where(index), kAdvice, reg, " for views of ", rows, " x ", cols);
   }
 
   const Index count;
@@ -73,6 +84,24 @@ class Problems : public Batch {
   Tensor one_for_each_row(const Tensor& tensor, ScalarType type) const {
     if (tensor.dim() != 1 || tensor.size(0) != rows) fail("expected ", rows, " labels or weights");
     return torch::stable::contiguous(as_type(tensor, type));
+  }
+
+  // The cores leave a row out by multiplying it by zero, which a NaN would survive.
+  Matrices with_finite_unweighted_rows(const Matrices& view) const {
+    std::optional<Matrices> copy;
+    in_compute_type([&](auto type) {
+      using T = decltype(type);
+      for (Index problem = 0; problem < problem_count(); ++problem) {
+        for (Index i = 0; i < rows; ++i) {
+          if (weights_->of_sample(i) != 0 || cpu::is_finite(view.at<T>(problem).row(i), cols)) {
+            continue;
+          }
+          if (!copy) copy = input(torch::stable::clone(view.tensor));
+          std::fill_n(copy->at<T>(problem).row(i), cols, T{0});
+        }
+      }
+    });
+    return copy.value_or(view);
   }
 
   template <class T, class Use>
@@ -109,7 +138,8 @@ std::tuple<Tensor, Tensor> loss_and_gradient(Views views, Labels labels,
   return {loss.tensor, gradient.tensor};
 }
 
-std::tuple<Tensor, Tensor> pencil_loss_and_gradient(Tensor first, Tensor second, double reg,
+std::tuple<Tensor, Tensor> pencil_loss_and_gradient(Tensor first, Tensor second,
+                                                    std::optional<Tensor> samples, double reg,
                                                     double margin, int64_t objective, bool average,
                                                     Top top, bool with_gradient) {
   Batch batch(first);
@@ -117,15 +147,18 @@ std::tuple<Tensor, Tensor> pencil_loss_and_gradient(Tensor first, Tensor second,
   const Matrices a = batch.input(first, {d, d}), b = batch.input(second);
   const Matrices loss = batch.output({}), gradient = batch.output({2, with_gradient ? d : 0, d});
   const Criterion criterion = criterion_of(margin, objective, average, top);
+  const Index rank = samples ? rank_of(*samples, d) : d;
   batch.try_in_lanes([&](auto type, Index count) {
     using T = decltype(type);
+    if (rank < d) return cpu::lanes::Solved{};
     return cpu::lanes::spectral_loss<T>(count, a.at<T>(0), b.at<T>(0), reg, criterion,
                                         loss.at<T>(0).data, gradient.at<T>(0));
   });
   batch.for_each(2e4 + 4.0 * d * d * d, [&](auto type, Index i) {
     using T = decltype(type);
-    if (!cpu::spectral_loss<T>(a.at<T>(i), b.at<T>(i), reg, criterion, *loss.at<T>(i).data,
+    if (!cpu::spectral_loss<T>(a.at<T>(i), b.at<T>(i), rank, reg, criterion, *loss.at<T>(i).data,
                                gradient.at<T>(i))) {
+      if (samples) fail(kSingular, batch.where(i), kAdvice, reg, " on all ranks");
       fail("b + reg * I is not positive definite, or the loss is not finite, even in float64",
            batch.where(i), ". logdet and pillai need eigenvalues above -1; got reg=", reg);
     }
@@ -189,7 +222,7 @@ std::tuple<Tensor, Tensor> scatter_matrices(Views views, Labels labels, int64_t 
   });
   problems.for_each_problem([&](auto type, auto z, Index i) {
     using T = decltype(type);
-    cpu::scatter<T>(z, within.at<T>(i), between.at<T>(i));
+    cpu::scatter<T>(z, false, within.at<T>(i), between.at<T>(i), {});
   });
   return {within.tensor, between.tensor};
 }
@@ -207,9 +240,36 @@ Tensor scatter_matrices_backward(Tensor grad_within, Tensor grad_between, Views 
   });
   problems.for_each_problem([&](auto type, auto z, Index i) {
     using T = decltype(type);
-    cpu::scatter_backward<T>(within.at<T>(i), between.at<T>(i), z, gradient.at<T>(i));
+    cpu::scatter_backward<T>(within.at<T>(i), between.at<T>(i), {}, z, false, gradient.at<T>(i));
   });
   return as_type(gradient.tensor, views[0].scalar_type());
+}
+
+std::tuple<Tensor, Tensor, Tensor> moments(Views views, std::optional<Tensor> weights,
+                                           bool normalize) {
+  const Problems problems(views, {}, -1, weights, 1);
+  const Index d = problems.cols;
+  const Matrices within = problems.output({d, d}), between = problems.output({d, d});
+  const Matrices mean = problems.output({2, d});
+  problems.for_each_problem([&](auto type, auto z, Index i) {
+    using T = decltype(type);
+    cpu::scatter<T>(z, normalize, within.at<T>(i), between.at<T>(i), mean.at<T>(i));
+  });
+  return {within.tensor, between.tensor, mean.tensor};
+}
+
+Tensor moments_backward(Tensor grad_within, Tensor grad_between, Tensor shifts, Views views,
+                        std::optional<Tensor> weights, bool normalize) {
+  const Problems problems(views, {}, -1, weights, 1);
+  const Index d = problems.cols;
+  const Matrices within = problems.input(grad_within, {d, d}), shift = problems.input(shifts, {d});
+  const Matrices between = problems.input(grad_between, {d, d}), gradient = problems.gradient();
+  problems.for_each_problem([&](auto type, auto z, Index i) {
+    using T = decltype(type);
+    cpu::scatter_backward<T>(within.at<T>(i), between.at<T>(i), shift.at<T>(i), z, normalize,
+                             gradient.at<T>(i));
+  });
+  return gradient.tensor;
 }
 
 }  // namespace
@@ -222,6 +282,8 @@ STABLE_TORCH_LIBRARY_IMPL(fcl, CPU, m) {
   m.impl("_spectrum_backward", TORCH_BOX(&spectrum_backward));
   m.impl("_scatter_matrices", TORCH_BOX(&scatter_matrices));
   m.impl("_scatter_matrices_backward", TORCH_BOX(&scatter_matrices_backward));
+  m.impl("_moments", TORCH_BOX(&moments));
+  m.impl("_moments_backward", TORCH_BOX(&moments_backward));
 }
 
 }  // namespace fcl::ops

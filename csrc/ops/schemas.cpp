@@ -13,10 +13,11 @@ STABLE_TORCH_LIBRARY(fcl, m) {
       "_loss_and_gradient(Tensor[] views, Tensor? labels, Tensor? weights, bool normalize, "
       "float reg, float margin, int objective, bool average, int? top, bool with_gradient) "
       "-> (Tensor, Tensor)");
-  // The same for a pencil, whose gradient is [*, 2, d, d].
+  // The same for a pencil, whose gradient is [*, 2, d, d]. With `samples`, one number of its type,
+  // it is S_B and S_W of that many samples, and in float32 their rows were of unit length.
   m.def(
-      "_pencil_loss_and_gradient(Tensor a, Tensor b, float reg, float margin, int objective, "
-      "bool average, int? top, bool with_gradient) -> (Tensor, Tensor)");
+      "_pencil_loss_and_gradient(Tensor a, Tensor b, Tensor? samples, float reg, float margin, "
+      "int objective, bool average, int? top, bool with_gradient) -> (Tensor, Tensor)");
   m.def("_scaled_gradient(Tensor grad, Tensor gradient, ScalarType dtype) -> Tensor");
 
   m.def("_spectrum(Tensor[] views, float reg, bool normalize) -> Tensor");
@@ -27,6 +28,14 @@ STABLE_TORCH_LIBRARY(fcl, m) {
   m.def(
       "_scatter_matrices_backward(Tensor grad_within, Tensor grad_between, Tensor[] views, "
       "Tensor? labels, int num_classes) -> Tensor");
+
+  // One rank's part of a batch, of one row or more: its scatter matrices, and its mean as the sum
+  // of two rows [*, 2, d]. The backward takes S_B about that mean less `shift`, [*, d], and keeps
+  // the matrices' type.
+  m.def("_moments(Tensor[] views, Tensor? weights, bool normalize) -> (Tensor, Tensor, Tensor)");
+  m.def(
+      "_moments_backward(Tensor grad_within, Tensor grad_between, Tensor shift, Tensor[] views, "
+      "Tensor? weights, bool normalize) -> Tensor");
 
   m.def("_generalized_eigh(Tensor a, Tensor b, float reg) -> (Tensor, Tensor)");
   m.def(

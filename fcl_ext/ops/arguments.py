@@ -21,6 +21,12 @@ NORMALIZE = True
 # Eigenvalues below this share of the largest are null directions, which cannot anchor the margin.
 NULL_SHARE = 1e-5
 
+_ONE_ROW = (
+    ". One row has none to be told from: if it is the last of an epoch, give the DataLoader "
+    "drop_last=True"
+)
+STACKED_VIEWS = "For one tensor [n, views, d], pass its views, as in criterion(z.unbind(1)"
+
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
@@ -61,7 +67,17 @@ def needs_eigenvalues(objective: str, top: int | None) -> bool:
     return objective == "margin" or top is not None
 
 
+def _check_whole(name: str, tensor: Tensor) -> None:
+    # By its method, since importing DTensor takes a second.
+    if type(tensor) is not Tensor and hasattr(type(tensor), "full_tensor"):
+        raise TypeError(
+            f"{name} must be a plain tensor, but got a DTensor. Pass its .full_tensor(), or, where "
+            "each rank holds its own rows, its .to_local() to FisherLoss(gather_distributed=True)"
+        )
+
+
 def _check_float(name: str, tensor: Tensor) -> None:
+    _check_whole(name, tensor)
     if tensor.dtype not in _FLOATS:
         raise TypeError(
             f"{name} must be float16, bfloat16, float32 or float64, but got {tensor.dtype}"
@@ -74,13 +90,15 @@ def _check_rows(name: str, z: Tensor, least_rows: int) -> None:
     _check_float(name, z)
     shape = z.shape
     if len(shape) < 2 or shape[-2] < least_rows or shape[-1] < 1:
+        lone = len(shape) >= 2 and shape[-2] == 1
         raise ValueError(
             f"{name} must have shape [*, n, d] with n >= {least_rows} and d >= 1, "
-            f"but got {list(shape)}"
+            f"but got {list(shape)}{_ONE_ROW if lone else ''}"
         )
 
 
 def _check_alike(names: str, first: Tensor, second: Tensor) -> None:
+    _check_whole(f"each of {names}", second)
     if first.shape != second.shape:
         raise ValueError(
             f"{names} must have the same shape, but got {list(first.shape)} and "
@@ -134,10 +152,13 @@ def checked_views(
 
 
 def _check_one_for_each_row(name: str, tensor: Tensor, z: Tensor) -> None:
+    _check_whole(name, tensor)
     if tensor.shape != z.shape[-2:-1]:
+        stacked = z.dim() == 3 and tensor.shape == z.shape[:1]
+        advice = f". {STACKED_VIEWS}, {name}={name})" if stacked else ""
         raise ValueError(
             f"{name} must have shape [{z.shape[-2]}], one for each row of z, "
-            f"but got {list(tensor.shape)}"
+            f"but got {list(tensor.shape)}{advice}"
         )
     if tensor.device != z.device:
         raise ValueError(
@@ -166,9 +187,10 @@ def checked_pencil(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 def check_labelled(
     z: Tensor, labels: Tensor, num_classes: int | None = None, least_rows: int = 2
 ) -> None:
-    _check_rows("z", z, least_rows)
+    _check_rows("z", z, 0)
     if labels.dtype not in _INTEGERS:
         raise TypeError(f"labels must be integers, but got {labels.dtype}")
     _check_one_for_each_row("labels", labels, z)
+    _check_rows("z", z, least_rows)
     if num_classes is not None and num_classes < 1:
         raise ValueError(f"num_classes must be at least 1, but got {num_classes}")

@@ -10,10 +10,6 @@ from torch.autograd import Function
 from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops.arguments import float_weights
 
-# Up to here ranks add their d × d matrices. Wider batches usually have fewer rows than columns, so
-# their rows are less to send, and are solved in their own span.
-MOST_SUMMED_COLUMNS = 1024
-
 
 def gather_batch(
     views: Sequence[Tensor], labels: Tensor | None = None, weights: Tensor | None = None

@@ -1,79 +1,39 @@
-"""``fcl::fisher_loss``, ``fcl::spectral_loss``, and the operator under ``FisherLoss``."""
+"""``fcl::fisher_loss``, and the operator under ``FisherLoss``."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from fcl_ext.ops import arguments, reference
-from fcl_ext.ops.arguments import MARGIN, NORMALIZE, OBJECTIVE, OBJECTIVES, REG, compute_type
-from fcl_ext.ops.autograd import Operation, Tensors
+from fcl_ext.ops.arguments import MARGIN, NORMALIZE, OBJECTIVE, REG
+from fcl_ext.ops.autograd import Tensors
 from fcl_ext.ops.backend import choose
+from fcl_ext.ops.fused_loss import FusedLoss, loss_shapes
 from fcl_ext.ops.gather import gather_batch
-from fcl_ext.ops.modes import may_need_gradient, may_overwrite, needs_gradient
-from fcl_ext.ops.registration import Variant, composite_operator, gradient_like, private_operator
+from fcl_ext.ops.modes import may_need_gradient, needs_gradient
+from fcl_ext.ops.pooling import pooled_loss_and_gradient
+from fcl_ext.ops.registration import composite_operator, private_operator, python_operator
 
 
 @private_operator("loss_and_gradient", shared_at=(1, 2))
 def _loss_and_gradient(views: Tensors, *others: Any) -> tuple[Tensor, Tensor]:
-    return _loss_shapes(views, with_gradient=others[-1])
+    return loss_shapes(views, with_gradient=others[-1])
 
 
-@private_operator("pencil_loss_and_gradient")
-def _pencil_loss_and_gradient(a: Tensor, b: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    return _loss_shapes((a, b), with_gradient=others[-1])
-
-
-def _loss_shapes(inputs: Tensors, with_gradient: bool) -> tuple[Tensor, Tensor]:
-    loss = inputs[0].new_empty(inputs[0].shape[:-2], dtype=compute_type(inputs[0]))
-    return loss, gradient_like(inputs, loss.dtype, with_gradient)
-
-
-@private_operator("scaled_gradient")
-def _scaled_gradient(grad: Tensor, gradient: Tensor, dtype: torch.dtype) -> Tensor:
-    return gradient.new_empty(gradient.shape, dtype=dtype)
+@python_operator(
+    "pooled_loss_and_gradient(Tensor[] views, Tensor? weights, bool normalize, float reg, "
+    "float margin, int objective, bool average, int? top, bool with_gradient) -> (Tensor, Tensor)",
+    pooled_loss_and_gradient,
+    shared_at=(1,),
+)
+def _pooled_loss_and_gradient(views: Tensors, *others: Any) -> tuple[Tensor, Tensor]:
+    return loss_shapes(views, with_gradient=others[-1])
 
 
 @dataclass
-class _Loss(Operation):
-    """The forward forms the gradient too, which the backward only scales."""
-
-    kept = slice(1, 2)
-
-    backend: str
-    reg: float
-    margin: float
-    objective: str
-    average: bool
-    top: int | None
-    with_gradient: bool
-
-    def options(self) -> tuple[Any, ...]:
-        number = OBJECTIVES.index(self.objective)
-        return self.reg, self.margin, number, self.average, self.top, self.with_gradient
-
-    def variant(self) -> Variant:
-        return "eigh" if arguments.needs_eigenvalues(self.objective, self.top) else None
-
-    def backward(self, grads: Tensors, inputs: Any, kept: Tensors) -> Tensors:
-        return _scaled_gradient.on(self.backend)(grads[0], kept[0], inputs[-1].dtype).unbind(-3)
-
-    def backward_in_place(self, grads: Tensors, inputs: Any, kept: Tensors) -> Tensors:
-        (grad,), (gradient,) = grads, kept
-        # A GPU cannot skip the scaling, but on the CPU a new tensor costs up to a quarter of the
-        # step.
-        suits = gradient.is_cpu and gradient.dtype == inputs[-1].dtype
-        if not (suits and may_overwrite(gradient, grad)):
-            return self.backward(grads, inputs, kept)
-        if not (bool((grad == 1).all()) if grad.dim() else grad.item() == 1):
-            gradient.mul_(grad[..., None, None, None])
-        return gradient.unbind(-3)
-
-
-@dataclass
-class _FisherLoss(_Loss):
+class _FisherLoss(FusedLoss):
     """Its inputs are the labels, the weights and the views."""
 
     constants = 2
@@ -82,11 +42,10 @@ class _FisherLoss(_Loss):
     across_ranks: bool
 
     def forward(self, inputs: Any) -> Tensors:
+        if self.across_ranks:
+            return _pooled_loss_and_gradient(inputs[2:], inputs[1], self.normalize, *self.options())
         operator = _loss_and_gradient.on(self.backend, self.variant())
         return operator(inputs[2:], *inputs[:2], self.normalize, *self.options())
-
-    def variant(self) -> Variant:
-        return "ranks" if self.across_ranks else super().variant()
 
     def plain(self, inputs: Any, kept: Tensors = ()) -> Tensors:
         labels, weights, *views = inputs
@@ -94,15 +53,6 @@ class _FisherLoss(_Loss):
             views, labels, weights = gather_batch(views, labels, weights)
         options = self.reg, self.margin, self.objective, self.normalize, self.average
         return (reference.grouped_loss(views, labels, *options, top=self.top, weights=weights),)
-
-
-class _SpectralLoss(_Loss):
-    def forward(self, pencil: Tensors) -> Tensors:
-        return _pencil_loss_and_gradient.on(self.backend, self.variant())(*pencil, *self.options())
-
-    def plain(self, pencil: Tensors, kept: Tensors = ()) -> Tensors:
-        options = self.reg, self.margin, self.objective, self.average, self.top
-        return (reference.spectral_loss(pencil[0], pencil[1], *options),)
 
 
 @composite_operator(
@@ -130,7 +80,8 @@ def grouped_loss(
     if top is not None and top >= views[0].shape[-1]:
         top = None
     needs_eigh = arguments.needs_eigenvalues(objective, top)
-    backend = "torch" if across_ranks else choose(views, labels, needs_eigh)
+    # Pooling chooses for each of its steps.
+    backend = "native" if across_ranks else choose(views, labels, needs_eigh)
     wanted = may_need_gradient(views)
     call = _FisherLoss(
         backend, reg, margin, objective, average, top, wanted, normalize, across_ranks
@@ -177,46 +128,3 @@ def fisher_loss(
         True
     """
     return grouped_loss((z1, z2), None, reg, margin, objective, normalize, average, False)
-
-
-@composite_operator(
-    f"spectral_loss(Tensor a, Tensor b, float reg={REG}, float margin={MARGIN}, "
-    f"str objective='{OBJECTIVE}', bool average=True, int? top=None) -> Tensor"
-)
-def spectral_loss(
-    a: Tensor,
-    b: Tensor,
-    reg: float = REG,
-    margin: float = MARGIN,
-    objective: str = OBJECTIVE,
-    average: bool = True,
-    top: int | None = None,
-) -> Tensor:
-    """Minus the sum of φ(v) over the eigenvalues of ``a u = v (b + reg I) u``.
-
-    Args:
-        a, b: ``[*, d, d]``, whose symmetric parts are read. ``b + reg I`` is positive definite.
-        reg: The ridge added to ``b``.
-        margin: For that objective, how far above the least positive eigenvalue one still counts.
-        objective: φ(v) is log(1 + v) for ``"logdet"`` and v / (1 + v) for ``"pillai"``, which both
-            need v > -1. It is v for ``"trace"`` and ``"margin"``.
-        average: Whether to divide by the number of eigenvalues used.
-        top: How many of the largest eigenvalues count. None counts all d.
-
-    Returns:
-        ``[*]``. It is float64 for float64 matrices, and otherwise float32.
-
-    Example:
-        >>> a, b = torch.diag(torch.tensor([1.0, 4.0, 8.0])), 4 * torch.eye(3)
-        >>> torch.ops.fcl.spectral_loss(a, b, reg=0.0, objective="trace", top=2)
-        tensor(-1.5000)
-    """
-    pencil = arguments.checked_pencil(a, b)
-    arguments.check_reg(reg)
-    arguments.check_objective(objective, margin)
-    arguments.check_top(top, a.shape[-1])
-    if top is not None and top == a.shape[-1]:
-        top = None
-    backend = choose(pencil, needs_eigh=arguments.needs_eigenvalues(objective, top))
-    wanted = may_need_gradient(pencil)
-    return _SpectralLoss(backend, reg, margin, objective, average, top, wanted).apply(*pencil)

@@ -209,6 +209,10 @@ def _scatter_factors(
     """W and B such that S_W = WᵀW and S_B = BᵀB, and how many eigenvalues count."""
     views = arguments.checked_views(views, labels, weights)
     views = [z.to(arguments.compute_type(z)) for z in views]
+    if weights is not None:
+        # A weight that is not finite must spoil every row's gradient.
+        left_out = (weights == 0) & weights.isfinite().all()
+        views = [z.masked_fill(left_out[:, None], 0) for z in views]
     views = [_unit_rows(z) for z in views] if normalize else views
     count, (n, d) = len(views), views[0].shape[-2:]
     if labels is None and weights is None and count == 2:

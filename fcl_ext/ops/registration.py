@@ -11,8 +11,8 @@ from fcl_ext._common.precision import without_rounding
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-# Of the torch back end's operators, "eigh" reads the host and "ranks" waits for other processes.
-Variant = Literal["eigh", "ranks"] | None
+# Of the torch back end's operators, "eigh" reads the host.
+Variant = Literal["eigh"] | None
 
 LIBRARY = torch.library.Library("fcl", "FRAGMENT")
 
@@ -80,12 +80,31 @@ def private_operator(
 
     def register(shapes: Callable[..., Any]) -> PrivateOperator:
         for operator in native, *twins.values():
-            torch.library.register_fake(operator, shapes, lib=LIBRARY)
-            torch.library.register_vmap(operator, _vmap_rule(operator, shared_at), lib=LIBRARY)
-            torch.library.register_autograd(operator, _refuse_gradient, lib=LIBRARY)
+            _describe(operator, shapes, shared_at)
         return PrivateOperator(native, twins)
 
     return register
+
+
+def python_operator(
+    schema: str, kernel: Callable[..., Any], shared_at: tuple[int, ...]
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """As ``private_operator``, for a kernel that talks to other processes on any back end."""
+    name = LIBRARY.define(f"_{schema}", tags=[torch.Tag.cudagraph_unsafe])
+    LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    operator = getattr(torch.ops.fcl, name).default
+
+    def register(shapes: Callable[..., Any]) -> Callable[..., Any]:
+        _describe(operator, shapes, shared_at)
+        return _below_autograd(operator)
+
+    return register
+
+
+def _describe(operator: Any, shapes: Callable[..., Any], shared_at: tuple[int, ...]) -> None:
+    torch.library.register_fake(operator, shapes, lib=LIBRARY)
+    torch.library.register_vmap(operator, _vmap_rule(operator, shared_at), lib=LIBRARY)
+    torch.library.register_autograd(operator, _refuse_gradient, lib=LIBRARY)
 
 
 def gradient_like(views: Sequence[Tensor], dtype: torch.dtype, wanted: bool = True) -> Tensor:

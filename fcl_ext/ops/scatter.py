@@ -26,6 +26,20 @@ def _matrices_backward(within: Tensor, between: Tensor, views: Tensors, *_: Any)
     return gradient_like(views, views[0].dtype)
 
 
+@private_operator("moments", shared_at=(1,))
+def moments(views: Tensors, *others: Any) -> tuple[Tensor, Tensor, Tensor]:
+    *batch, _, d = views[0].shape
+    square = views[0].new_empty((*batch, d, d), dtype=compute_type(views[0]))
+    return square, torch.empty_like(square), square.new_empty((*batch, 2, d))
+
+
+@private_operator("moments_backward", shared_at=(4,))
+def moments_backward(
+    within: Tensor, between: Tensor, shift: Tensor, views: Tensors, *others: Any
+) -> Tensor:
+    return gradient_like(views, within.dtype)
+
+
 @dataclass
 class _Scatter(Operation):
     """Its inputs are the labels and the views."""

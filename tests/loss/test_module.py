@@ -158,3 +158,20 @@ def test_a_negative_label_is_not_a_class(device, backend):
         return
     with pytest.raises(RuntimeError, match="got -100"):
         FisherLoss()(rows, labels=labels)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_views_stacked_in_the_middle_get_a_call_that_works(count):
+    z, labels = torch.randn(8, count, 4), torch.arange(8) % 2
+    with pytest.raises(ValueError, match=r"criterion\(z\.unbind\(1\), labels=labels\)"):
+        FisherLoss()(z, labels=labels)
+    with pytest.raises(ValueError, match=r"criterion\(z\.unbind\(1\)\)"):
+        FisherLoss()(z)
+    expected = FisherLoss()(z.flatten(0, 1), labels=labels.repeat_interleave(count))
+    torch.testing.assert_close(FisherLoss()(z.unbind(1), labels=labels), expected)
+
+
+@pytest.mark.parametrize("labels", [None, torch.zeros(1).long()])
+def test_a_last_batch_of_one_says_what_to_write(labels):
+    with pytest.raises(ValueError, match="drop_last=True"):
+        FisherLoss()(*torch.randn(2, 1, 4), labels=labels)

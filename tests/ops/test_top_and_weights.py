@@ -66,13 +66,14 @@ def test_whole_weights_are_repeated_rows(device, count, classes, shape, objectiv
 @pytest.mark.parametrize(("objective", "normalize"), [("logdet", False), ("margin", True)])
 @every_form
 def test_rows_of_no_weight_are_left_out(device, count, classes, shape, objective, normalize):
-    """Even huge ones, the first and the last, and whole classes."""
+    """Even huge ones and those that are no numbers, the first and the last, and whole classes."""
     views, labels = grouped(count, *shape, classes=classes)
     keep = torch.arange(shape[-2]) % 3 > 0
     keep[-1] = False
     if classes:
         keep &= labels != labels.max()
     views[..., ~keep, :] *= 1e20
+    views[0, ..., 0, :], views[-1, ..., 3, 0] = torch.nan, -torch.inf
     options, kept_labels = (0.01, 1.0, objective, normalize), labels[keep] if classes else None
     expected = defined(views[..., keep, :], kept_labels, None, *options)
     loss, gradient = fused(views.to(device), labels, keep, *options)
@@ -115,6 +116,16 @@ def test_error_is_within_three_times_plain_pytorch(device, count, classes, shape
     plain = defined(views, *given, top=top, row_span=False)
     for our, their, exact in zip(ours, plain, truth, strict=True):
         assert relative_error(our, exact) <= 3 * relative_error(their, exact) + 5e-7
+
+
+def test_a_nan_of_no_weight_is_left_out_of_a_problem_that_needs_float64(device):
+    views, keep = grouped(2, 30, 8, rank=3)[0].float(), torch.arange(30) > 0
+    options = 1e-6, 1.0, "logdet", False
+    expected = defined(views[:, keep].double(), None, None, *options)[0]
+    views[:, 0] = torch.nan
+    given = views.to(device).clone()
+    assert_near(fused(given, None, keep, *options)[0], expected, 1e-5)
+    assert given[:, 0].isnan().all()
 
 
 def test_a_negative_weight_fails_visibly(device, backend):

@@ -79,8 +79,14 @@ bool fisher_spectrum_backward(const T* grad, Embeddings<T> z, Pencil pencil, Vie
   return spectrum<T>(z, pencil, {}, grad, gradient);
 }
 
+template <class T>
+bool is_finite(const T* row, Index size) {
+  return all_finite(contiguous_view(row, 1, size));
+}
+
 #define FCL_INSTANTIATE(T)                                                     \
   template bool fisher_loss<T>(Embeddings<T>, Pencil, Criterion, T&, View<T>); \
+  template bool is_finite<T>(const T*, Index);                                 \
   template void scale_gradient<T>(T, Input<T>, View<T>);                       \
   template bool fisher_spectrum<T>(Embeddings<T>, Pencil, T*);                 \
   template bool fisher_spectrum_backward<T>(const T*, Embeddings<T>, Pencil, View<T>);

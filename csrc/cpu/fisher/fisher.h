@@ -38,9 +38,9 @@ template <class T>
 bool fisher_loss(Embeddings<T> z, Pencil pencil, Criterion criterion, T& loss, View<T> gradient);
 
 // The same loss of a u = v (b + reg I) u, for the symmetric parts of a and b. It also fails where
-// phi has no value.
+// phi has no value. All eigenvalues but the `rank` largest must be zero.
 template <class T>
-bool spectral_loss(Input<T> a, Input<T> b, double reg, Criterion criterion, T& loss,
+bool spectral_loss(Input<T> a, Input<T> b, Index rank, double reg, Criterion criterion, T& loss,
                    View<T> gradient);
 
 // target = factor * gradient, which is all that the loss's backward has left to do.
@@ -53,11 +53,16 @@ bool fisher_spectrum(Embeddings<T> z, Pencil pencil, T* values);
 template <class T>
 bool fisher_spectrum_backward(const T* grad, Embeddings<T> z, Pencil pencil, View<T> gradient);
 
+// The two rows of `mean`, unless it is empty, add up to that of the embeddings.
 template <class T>
-void scatter(Embeddings<T> z, View<T> within, View<T> between);
+void scatter(Embeddings<T> z, bool normalize, View<T> within, View<T> between, View<T> mean);
+
+// With a row `shift`, S_B is taken about the mean less that row.
+template <class T>
+void scatter_backward(Input<T> grad_within, Input<T> grad_between, Input<T> shift, Embeddings<T> z,
+                      bool normalize, View<T> gradient);
 
 template <class T>
-void scatter_backward(Input<T> grad_within, Input<T> grad_between, Embeddings<T> z,
-                      View<T> gradient);
+bool is_finite(const T* row, Index size);
 
 }  // namespace fcl::cpu

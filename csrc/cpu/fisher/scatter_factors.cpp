@@ -104,6 +104,7 @@ ScatterFactors<T>::ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradi
     : z_(z),
       normalize_(normalize),
       gradient_(gradient),
+      mean_(2, z.width()),
       inverse_norms_(z.views.count, z.samples()) {
   const Index n = z.samples(), d = z.width(), all_rows = z.views.count * n, groups = group_count();
   const double elements = static_cast<double>(all_rows) * d;
@@ -120,19 +121,19 @@ ScatterFactors<T>::ScatterFactors(Embeddings<T> z, bool normalize, View<T> gradi
   if (z.classes && gradient.rows > 0) class_gradient_ = Matrix<T>(groups, d);
 
   // Measuring from one row keeps a large mean from swallowing the spread.
-  Matrix<T> origin(1, d);
+  T* const origin = mean_.row(0);
   T scales[kLanes<T>] = {1};
   const Input<T> typical = z.views[0].block(z.weights ? z.weights->heaviest_sample : 0, 0, 1, d);
   if (normalize) find_inverse_norms<T>(scales, typical);
-  scaled_copy(origin.data, scales[0], typical.data, d);
+  scaled_copy(origin, scales[0], typical.data, d);
 
   const Slices slices(n, std::max<Index>(32, 8 * groups));
-  Matrix<double> sums(slices.count * groups, origin.padded_cols());
+  Matrix<double> sums(slices.count * groups, mean_.padded_cols());
   slices.for_each(elements, [&](Index slice, Index begin, Index end) {
     const View<double> own = sums.block(slice * groups, 0, groups, sums.cols);
     fill(own, 0);
     for (Index i = begin; i < end; i += kLanes<T>) {
-      reflect(i, std::min(end, i + kLanes<T>), origin.data, own);
+      reflect(i, std::min(end, i + kLanes<T>), origin, own);
     }
   });
 
@@ -197,6 +198,7 @@ Matrix<T> ScatterFactors<T>::find_centres(View<double> sums) {
   const Scratch<double> centre(d);
   std::fill_n(centre.data(), d, 0.0);
   for (Index g = 0; g < groups; ++g) add_scaled(centre.data(), 1.0, sums.row(g), d);
+  for (Index j = 0; j < d; ++j) mean_(1, j) = static_cast<T>(centre[j] / (n * z_.views.count));
   const double share = last_class_share_;
   const auto centre_on = [&](const auto* last) {
     for (Index j = 0; j < d; ++j) {
@@ -286,8 +288,11 @@ void ScatterFactors<T>::reflect_back(Index begin, Index end, Input<T> pulls) con
 }
 
 template <class T>
-void ScatterFactors<T>::backward() const {
+void ScatterFactors<T>::backward(const T* of_mean) const {
   const Matrix<T> pulls = find_pulls();
+  const T share = static_cast<T>(1 / (mean_weight_ * gradient_.rows));
+  for (Index g = 0; of_mean && g < pulls.rows; ++g)
+    add_scaled(pulls.row(g), share, of_mean, pulls.cols);
   const double elements = static_cast<double>(gradient_.rows) * gradient_.cols;
   Slices(z_.samples(), 32).for_each(elements, [&](Index, Index begin, Index end) {
     for (Index i = begin; i < end; i += kLanes<T>) {

@@ -34,8 +34,11 @@ class ScatterFactors {
   // with the ridge alone in that direction a solve would magnify its rounding.
   Matrix<T> within_row_products() const;
 
-  // Turns the factors' gradients into the views'.
-  void backward() const;
+  // A row of the embeddings, and the way from it to their mean.
+  Input<T> mean() const { return mean_; }
+
+  // Turns the factors' gradients, and that of the mean if there is one, into the views'.
+  void backward(const T* of_mean = nullptr) const;
 
  private:
   View<T> within_of(View<T> rows) const;
@@ -62,7 +65,7 @@ class ScatterFactors {
   T contrast_weight_, centring_;
   // Each holds V blocks of n rows: the contrasts, and then the means.
   View<T> gradient_, rows_;
-  Matrix<T> storage_;
+  Matrix<T> storage_, mean_;
   // With labels, B and its gradient.
   Matrix<T> class_rows_, class_gradient_;
   // A row for each view.

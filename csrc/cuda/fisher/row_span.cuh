@@ -20,10 +20,11 @@ FCL_DEVICE void project_gradients(const Plan<T>& plan, int64_t problem, int part
   const Reader<T> z = source.view(view, problem), gradient({out.data, out.dtype, start, 0, 1}, 1);
   const T divisor = source.divisor(problem, at);
   T along = 0;
-  for (int64_t j = lane(); j < columns; j += kWarp) along += gradient(0, j) * (z(i, j) / divisor);
+  for (int64_t j = lane(); j < columns; j += kWarp)
+    along += gradient(0, j) * divided(z(i, j), divisor);
   along = team_sum(along, kWarp);
   for (int64_t j = lane(); j < columns; j += kWarp) {
-    write_result(out, start + j, (gradient(0, j) - along * (z(i, j) / divisor)) / divisor);
+    write_result(out, start + j, (gradient(0, j) - along * divided(z(i, j), divisor)) / divisor);
   }
 }
 
@@ -50,7 +51,8 @@ FCL_DEVICE void load_columns(const Block<T>& block, const Source<T>& source, int
   T *const w = block.panel(0)[column], *const b = block.panel(1)[column];
   const auto unit = [&](int view, int i) {
     const T entry = (view == 0 ? w : b)[i];
-    return source.divisors ? entry / source.divisor(problem, view * block.order + i) : entry;
+    return source.divisors ? divided(entry, source.divisor(problem, view * block.order + i))
+                           : entry;
   };
 
   // Measured from the first row, which is its team's leader's own.

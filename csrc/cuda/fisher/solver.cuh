@@ -27,8 +27,11 @@ struct Solver {
       classes += __syncthreads_count(sample < source.samples && source.head(sample) == sample &&
                                      source.class_rows(sample) > 0);
     }
-    rank = record.plan.task.given ? block.order
-                                  : least<int64_t>(most<int64_t>(classes - 1, 0), block.order);
+    if (const FisherTask& task = record.plan.task; task.given) {
+      const T samples = task.samples.data ? Reader<T>(task.samples, 0)(0, 0) : T(INFINITY);
+      classes = samples <= block.order ? static_cast<int>(samples) : block.order + 1;
+    }
+    rank = least<int64_t>(most<int64_t>(classes - 1, 0), block.order);
   }
 
   // Of each of `count` terms in the loss. One class has none.

@@ -82,10 +82,9 @@ __global__ void __launch_bounds__(kPrepareThreads) means_kernel(Source<T> source
     if ((only && !only[problem]) || source.head(head) != head) continue;
 
     const int64_t left = item % bands * kBlockColumns;
-    const Reader<T> reader(source.z1, problem);
     const auto unit = [&](int64_t row, int q) {
       const int64_t j = left + q * kWarp + lane();
-      return j < columns ? reader(row, j) / source.divisor(problem, row) : T(0);
+      return j < columns ? source.unit(problem, row, j) : T(0);
     };
     // Summing from the class's own first row makes the mean of equal rows exact.
     T own[kLaneColumns], sum[kLaneColumns] = {};

@@ -57,6 +57,12 @@ FCL_DEVICE T row_divisor(int team, Index length, Entry entry) {
   return norm == 0 ? T(INFINITY) : is_finite(norm) ? norm : T(NAN);
 }
 
+// A row that is left out becomes zeros, whatever it held.
+template <typename T>
+FCL_DEVICE T divided(T entry, T divisor) {
+  return divisor == T(INFINITY) ? T(0) : entry / divisor;
+}
+
 // Fills panels 0 and 1 from the first rows of two matrices, with zeros after `rows`.
 template <typename T>
 FCL_DEVICE void load_panels(const Block<T>& block, const Reader<T>& x, const Reader<T>& y,
@@ -90,6 +96,9 @@ struct Source : Embeddings {
   }
   FCL_DEVICE T divisor(int64_t problem, int64_t row) const {
     return divisors ? divisors[problem * all_rows() + row] : T(1);
+  }
+  FCL_DEVICE T unit(int64_t problem, int64_t row, int64_t column) const {
+    return divided(Reader<T>(z1, problem)(row, column), divisor(problem, row));
   }
   // A row of no weight becomes zeros, since others may be measured from it.
   FCL_DEVICE T divisor_for(int64_t row, T length) const {
@@ -145,7 +154,7 @@ struct Source : Embeddings {
       T* const row = block.panel(view)[i];
       const T norm = row_divisor<T>(team, length, [&](int j) { return row[j]; });
       const T divisor = divisor_for(i < rows ? first + i : 0, norm);
-      for (int j = thread() % team; j < length; j += team) row[j] /= divisor;
+      for (int j = thread() % team; j < length; j += team) row[j] = divided(row[j], divisor);
       if (i < rows && thread() % team == 0) block.temporary()[view * block.height + i] = divisor;
     }
     __syncthreads();
@@ -163,7 +172,7 @@ struct Source : Embeddings {
       Quad<T> x = reader.four(row, j, end), y{};
       unrolled<4>([&](int c) {
         if (j + c >= end) return;
-        x[c] = x[c] / own - origin[c] / common;
+        x[c] = divided(x[c], own) - divided(origin[c], common);
         y[c] = centre[j + c];
       });
       store_quad(block.panel(0)[i] + j, x);

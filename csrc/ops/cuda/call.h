@@ -106,6 +106,12 @@ class Call {
     return {address_to_read(tensor), kernel_type(tensor.scalar_type()), 0, 0, tensor.stride(0)};
   }
 
+  kernels::Input number(const Tensor& tensor) const {
+    check_device(tensor);
+    STD_TORCH_CHECK(tensor.numel() == 1, "expected one number");
+    return {address_to_read(tensor), kernel_type(tensor.scalar_type()), 0, 0, 0};
+  }
+
   Tensor result(const Shape& trailing, ScalarType dtype) const {
     Shape shape = batch_shape_;
     shape.insert(shape.end(), trailing.begin(), trailing.end());

@@ -28,12 +28,18 @@ int64_t rank(const Call& call) {
   return std::min(call.sizes.rows - 1, call.sizes.columns);
 }
 
+kernels::Embeddings weighted(Call& call, const Views& views, const Labels& labels,
+                             const Weights& weights) {
+  kernels::Embeddings z = call.embeddings(views, labels);
+  if (weights) z.weights = call.weights(*weights);
+  return z;
+}
+
 // Completes a task and runs it.
 void solve(Call& call, kernels::FisherTask task, const Views& views, const Labels& labels = {},
            const Weights& weights = {}) {
   if (!call.has_work()) return;
-  task.z = call.embeddings(views, labels);
-  if (weights) task.z.weights = call.weights(*weights);
+  task.z = weighted(call, views, labels, weights);
   check_order(std::min(task.z.sizes.rows, task.z.sizes.columns));
   kernels::fisher(call.context(), task);
 }
@@ -65,10 +71,12 @@ Pair loss_and_gradient(Views views, Labels labels, Weights weights, bool normali
   return solve_for_loss(task, views, labels, weights, with_gradient);
 }
 
-Pair pencil_loss_and_gradient(const Tensor& a, const Tensor& b, double reg, double margin,
+Pair pencil_loss_and_gradient(const Tensor& a, const Tensor& b,
+                              const std::optional<Tensor>& samples, double reg, double margin,
                               int64_t objective, bool average, Top top, bool with_gradient) {
   auto task = task_of(reg, false, criterion_of(margin, objective, average, top));
   task.given = true;
+  if (samples) task.samples = Call(a).number(*samples);
   return solve_for_loss(task, {a, b}, {}, {}, with_gradient);
 }
 
@@ -124,8 +132,8 @@ Pair scatter_matrices(Views views, Labels labels, int64_t classes) {
   check_order(call.sizes.columns);
   const auto [within, between] = two_squares(call);
   if (call.has_work()) {
-    kernels::scatter(call.context(), call.embeddings(views, labels, classes), within.data_ptr(),
-                     between.data_ptr());
+    kernels::scatter(call.context(), call.embeddings(views, labels, classes), false,
+                     within.data_ptr(), between.data_ptr(), nullptr);
   }
   return {within, between};
 }
@@ -136,9 +144,34 @@ Tensor scatter_matrices_backward(const Tensor& grad_within, const Tensor& grad_b
   check_order(call.sizes.columns);
   const Tensor gradient = call.result(gradient_shape(call, views), views[0].scalar_type());
   if (call.has_work()) {
-    kernels::scatter_backward(call.context(), call.embeddings(views, labels, classes),
-                              square(call, grad_within), square(call, grad_between),
+    kernels::scatter_backward(call.context(), call.embeddings(views, labels, classes), false,
+                              square(call, grad_within), square(call, grad_between), {},
                               output(gradient));
+  }
+  return gradient;
+}
+
+std::tuple<Tensor, Tensor, Tensor> moments(Views views, Weights weights, bool normalize) {
+  Call call(views.at(0));
+  check_order(call.sizes.columns);
+  const auto [within, between] = two_squares(call);
+  const Tensor mean = call.result({2, call.sizes.columns});
+  if (call.has_work()) {
+    kernels::scatter(call.context(), weighted(call, views, {}, weights), normalize,
+                     within.data_ptr(), between.data_ptr(), mean.data_ptr());
+  }
+  return {within, between, mean};
+}
+
+Tensor moments_backward(const Tensor& grad_within, const Tensor& grad_between, const Tensor& shift,
+                        Views views, Weights weights, bool normalize) {
+  Call call(views.at(0));
+  check_order(call.sizes.columns);
+  const Tensor gradient = call.result(gradient_shape(call, views));
+  if (call.has_work()) {
+    kernels::scatter_backward(call.context(), weighted(call, views, {}, weights), normalize,
+                              square(call, grad_within), square(call, grad_between),
+                              call.computed(shift, 1, call.sizes.columns), output(gradient));
   }
   return gradient;
 }
@@ -194,6 +227,8 @@ STABLE_TORCH_LIBRARY_IMPL(fcl, FCL_DISPATCH_KEY, m) {
   m.impl("_spectrum_backward", TORCH_BOX(&spectrum_backward));
   m.impl("_scatter_matrices", TORCH_BOX(&scatter_matrices));
   m.impl("_scatter_matrices_backward", TORCH_BOX(&scatter_matrices_backward));
+  m.impl("_moments", TORCH_BOX(&moments));
+  m.impl("_moments_backward", TORCH_BOX(&moments_backward));
   m.impl("_generalized_eigh", TORCH_BOX(&generalized_eigh));
   m.impl("_generalized_eigh_backward", TORCH_BOX(&generalized_eigh_backward));
 }

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from fcl_ext.ops.torch_backend.linalg import finite
 
+SINGULAR = "S_W + reg * I is singular or overflows"
+
 
 def raise_on_cpu(solved: Tensor, inputs: Sequence[Tensor], problem: str, advice: str) -> None:
     if not solved.is_cpu or solved.all():

@@ -70,8 +70,8 @@ class GivenForm(PencilForm):
 
     least_value = -torch.inf
 
-    def __init__(self, between: Tensor, within: Tensor, reg: float) -> None:
-        super().__init__(within, reg, bounded=False)
+    def __init__(self, between: Tensor, within: Tensor, reg: float, bounded: bool = False) -> None:
+        super().__init__(within, reg, bounded)
         self.within, self.between = within, between
         # Even where an objective does without it, this shows that the pencil is definite.
         self.within_factor = self.factor(within, reg)
@@ -87,24 +87,20 @@ class GivenForm(PencilForm):
 
 
 class FeatureForm(PencilForm):
-    """Its matrices are sums over rows, and so over ranks."""
+    """Its matrices are sums over rows."""
 
     def __init__(self, factors: Factors, reg: float, bounded: bool) -> None:
         super().__init__(factors.within, reg / factors.scale, bounded)
         self.factors = factors
 
     def moments(self) -> Pair:
-        both = gram(self.factors.within), gram(self.factors.between)
-        if not self.factors.across_ranks:
-            return both
-        within, between = self.factors.ranks.sum(torch.stack(both))
-        return within, between
+        return gram(self.factors.within), gram(self.factors.between)
 
     def whitened(self) -> tuple[Factor, Tensor]:
         factors = self.factors
-        factor = self.factor(factors.ranks.sum(gram(factors.within)), self.ridge)
+        factor = self.factor(gram(factors.within), self.ridge)
         # Whitening BᵀB would leave noise in its null directions that can capture the margin.
-        return factor, factors.ranks.sum(gram(factor.solve(factors.between.mT).mT))
+        return factor, gram(factor.solve(factors.between.mT).mT)
 
     def backward_of_pencil(self, p: Tensor, q: Tensor, weight: Tensor | float = 1) -> Pair:
         return self.factors.within @ (-2 * weight * q), self.factors.between @ (2 * weight * p)
@@ -141,5 +137,5 @@ class RowSpanForm(Form):
 
 def cheaper_form(factors: Factors, reg: float, bounded: bool) -> FeatureForm | RowSpanForm:
     rows, width = factors.within.shape[-2:]
-    wide = 4 * width > 5 * rows and reg > 0 and not factors.across_ranks
+    wide = 4 * width > 5 * rows and reg > 0
     return RowSpanForm(factors, reg, bounded) if wide else FeatureForm(factors, reg, bounded)

@@ -77,8 +77,8 @@ _OBJECTIVES = {
 
 def loss_of(
     form: Form, rank: Tensor, margin: float, objective: int, average: bool, top: int | None
-) -> tuple[Tensor, Callable[[float], Pair]]:
-    """The loss of the ``rank`` largest eigenvalues, and the gradients of a multiple of it.
+) -> tuple[Tensor, Callable[[], Pair]]:
+    """The loss of the ``rank`` largest eigenvalues, and what gives its gradients.
 
     Both are NaN for the problems that ``form.valid`` then leaves out.
     """
@@ -95,4 +95,4 @@ def loss_of(
     weight = -terms.clamp_max(1)  # One class has no spectrum, and no loss.
     weight = weight / terms.clamp_min(1) if average else weight
     weight = weight.where(form.valid, torch.nan)
-    return weight * reward.total, lambda times: reward.backward(times * weight[..., None, None])
+    return weight * reward.total, lambda: reward.backward(weight[..., None, None])

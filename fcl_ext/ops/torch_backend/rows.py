@@ -1,17 +1,15 @@
 """Embeddings as the factors of their scatter matrices, and the way back.
 
-Nothing else here knows how many views there are, or of labels, weights and other ranks. As in
+Nothing else here knows how many views there are, or of labels and weights. As in
 csrc/cpu/fisher/scatter_factors.h, a reflection turns a sample's V rows into V - 1 contrasts and
 their mean. The factors are left unscaled: S_W and S_B are ``scale`` times WᵀW and BᵀB.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops.steps import binary_scales, row_lengths
 from fcl_ext.ops.torch_backend.linalg import diagonal, gram, widest_type
 
@@ -26,13 +24,12 @@ class Factors:
         dtype: torch.dtype,
         normalize: bool = False,
         weights: Tensor | None = None,
-        across_ranks: bool = False,
     ) -> None:
-        self.across_ranks, self.ranks = across_ranks, Ranks.if_running(across_ranks)
+        self.weights = weights
         self.lengths: Tensor | None = None
         self.slots: Tensor | None = None
         self.roots: Tensor | None = None
-        self.rows = rows = torch.stack(list(views), -3).to(dtype).contiguous()
+        self.rows = rows = self.counted(torch.stack(list(views), -3)).to(dtype).contiguous()
         if normalize:
             self.scales = binary_scales(rows)
             self.lengths = row_lengths(rows.mul_(self.scales))
@@ -46,18 +43,16 @@ class Factors:
         contrasts.sub_(apart.unsqueeze(-3), alpha=self.centring)
         self.classes: int | Tensor = samples
         self.sizes = rows.new_ones(samples, 1)
-        # Measuring from one row keeps a large mean from costing digits. A rank may have none.
+        # Measuring from one row keeps a large mean from costing digits.
         typical = last[..., :1, :]
         if weights is not None:
             self._take_weights(weights)
-            typical = last.index_select(-2, weights.topk(min(samples, 1)).indices)
-        origin = typical.sum(-2, keepdim=True)
-        means = (last - origin).add_(apart, alpha=1 / count)
+            typical = last.index_select(-2, weights.topk(1).indices)
+        self.origin = typical
+        means = (last - typical).add_(apart, alpha=1 / count)
 
-        self.centre, all_samples = self._centre(means, origin)
-        if weights is None:
-            self.classes = all_samples
-        self.scale = 2 / count / (_unless_zero(all_samples) if across_ranks else all_samples)
+        self.centre = self._weighted(means).mean(-2, True)
+        self.scale = 2 / count / samples
         self.within = self._rooted(contrasts).flatten(-3, -2)
         self.between = means.sub_(self.centre).mul_(self.root)
         if labels is None:
@@ -65,11 +60,14 @@ class Factors:
         else:
             self._join_classes(labels.contiguous())
 
+    def counted(self, rows: Tensor) -> Tensor:
+        """With zeros for the rows of no weight, whatever they held."""
+        return rows if self.weights is None else rows.masked_fill(self.weights[:, None] == 0, 0)
+
     def _take_weights(self, weights: Tensor) -> None:
         """Scales them to a mean of 1, so that they take the place of counts."""
         weights = weights.to(widest_type(weights.device)).masked_fill(weights < 0, torch.nan)
-        terms = torch.stack([weights, torch.ones_like(weights), weights.sign().abs()])
-        total, samples, classes = self.ranks.sum(terms.sum(-1))
+        total, samples, classes = weights.sum(), len(weights), weights.sign().sum()
         shares = (weights / _unless_zero(total) * samples).where(total.isfinite(), torch.nan)
         self.sizes, self.classes = shares[:, None].to(self.rows.dtype), classes.to(self.rows.dtype)
         self.roots = self.sizes.sqrt()
@@ -80,17 +78,6 @@ class Factors:
 
     def _weighted(self, rows: Tensor) -> Tensor:
         return rows if self.roots is None else rows * self.roots.square()
-
-    def _centre(self, means: Tensor, origin: Tensor) -> tuple[Tensor, Any]:
-        """The mean of all ranks' samples, less the origin, and their number."""
-        if not self.across_ranks:
-            return self._weighted(means).mean(-2, True), means.shape[-2]
-        # In float64, since the ranks' origins differ.
-        samples, origin = self.sizes.double().sum(0), origin.double()
-        sums = self._weighted(means).sum(-2, keepdim=True) + samples * origin
-        totals = self.ranks.sum(torch.cat([sums.flatten(), samples]))
-        centre = totals[:-1].view_as(sums) / _unless_zero(totals[-1]) - origin
-        return centre.to(means.dtype), totals[-1].to(means.dtype)
 
     def _join_classes(self, labels: Tensor) -> None:
         # The host does not know how many classes there are, so each takes the slot of its first

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fcl_ext.ops.arguments import compute_type
 from fcl_ext.ops.registration import torch_operator
-from fcl_ext.ops.torch_backend.failures import raise_on_cpu
+from fcl_ext.ops.torch_backend.failures import SINGULAR, raise_on_cpu
 from fcl_ext.ops.torch_backend.forms import GivenForm, Pair
 from fcl_ext.ops.torch_backend.linalg import widest_type
 from fcl_ext.ops.torch_backend.objectives import loss_of
@@ -16,6 +16,7 @@ from fcl_ext.ops.torch_backend.objectives import loss_of
 def _pencil_loss_and_gradient(
     a: Tensor,
     b: Tensor,
+    samples: Tensor | None,
     reg: float,
     margin: float,
     objective: int,
@@ -23,15 +24,22 @@ def _pencil_loss_and_gradient(
     top: int | None,
     with_gradient: bool,
 ) -> Pair:
-    # No argument bounds the condition number of b.
-    halves = (each.to(widest_type(a.device)) / 2 for each in (a, b))
-    between, within = (half + half.mT for half in halves)
-    form, order = GivenForm(between, within, reg), a.shape[-1]
-    loss, backward = loss_of(form, within.new_full((), order), margin, objective, average, top)
+    # Nothing bounds the condition number of b, unless it comes from rows.
+    dtype = widest_type(a.device) if samples is None else a.dtype
+    between, within = (half + half.mT for half in (each.to(dtype) / 2 for each in (a, b)))
+    order = a.shape[-1]
+    rank = within.new_full((), order) if samples is None else (samples - 1).clamp(0, order)
+    form = GivenForm(between, within, reg, bounded=samples is not None and dtype == torch.float32)
+    loss, backward = loss_of(form, rank, margin, objective, average, top)
     loss = loss.to(compute_type(a))
     problem = "b + reg * I is not positive definite, or the loss is not finite"
     advice = f". logdet and pillai need eigenvalues above -1; got reg={reg:g}"
+    if samples is not None:
+        problem, advice = (
+            SINGULAR,
+            f". Raise reg or normalize the rows; got reg={reg:g} on all ranks",
+        )
     raise_on_cpu(loss.isfinite(), (a, b), problem, advice)
     if not with_gradient:
         return loss, loss.new_empty((*loss.shape, 2, 0, order))
-    return loss, torch.stack(backward(1)[::-1], -3).to(loss.dtype).contiguous()
+    return loss, torch.stack(backward()[::-1], -3).to(loss.dtype).contiguous()
