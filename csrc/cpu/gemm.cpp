@@ -6,10 +6,6 @@
 namespace fcl::cpu {
 namespace {
 
-// Operands that one core has just written are slow to reach from another. Below this many
-// multiply-adds a thread, that costs more than the thread saves.
-constexpr double kWorkPerThread = 1.5e6;
-
 // A small result of a long sum is cut along the sum, so that each thread reads rows of its own.
 // The number of slices follows from the shapes alone, which keeps the result reproducible.
 Index slice_count(Index rows, Index cols, Index depth, double work) {

@@ -23,9 +23,26 @@ struct Product {
   Product lower() const { return {alpha, accumulate, a, b, true}; }
 };
 
+// Operands that one core has just written are slow to reach from another. Below this many
+// multiply-adds a thread, that costs more than the thread saves.
+inline constexpr double kWorkPerThread = 1.5e6;
+
 // c = alpha a b, or c += alpha a b. The operands may have any strides; c's rows are contiguous.
 template <class T>
 void gemm(View<T> c, Input<T> a, Input<T> b, Product how = {});
+
+// Calls both functions, which are products of so many multiply-adds that share no data. A thread
+// for each spares them waiting and copying, where sharing each in turn would not use more threads.
+template <class First, class Second>
+void multiply_both(double first_work, double second_work, const First& first,
+                   const Second& second) {
+  const auto [less, more] = std::minmax(first_work, second_work);
+  const bool apart = more < 2 * kWorkPerThread || (more < 1.1 * less && available_threads() == 2);
+  parallel_for(2, apart ? less : 0, [&](Index begin, Index end) {
+    if (begin == 0) first();
+    if (end == 2) second();
+  });
+}
 
 // As gemm for a square b, but c may be a itself.
 template <class T>

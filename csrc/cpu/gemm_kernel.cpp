@@ -119,13 +119,19 @@ bool usable_in_place(Input<T> b, Index rows) {
 // Stores each tile's rows interleaved, where reading them in place would touch a page a step.
 template <class T>
 void pack_tiles(T* packed, Input<T> a) {
-  for (Index k = 0; k < a.cols; ++k) {
+  // Tiles lie a power of two apart, so writing a step to each in turn would thrash the cache.
+  constexpr Index kSteps = 8;
+  for (Index first = 0; first < a.cols; first += kSteps) {
+    const Index last = std::min(first + kSteps, a.cols), ahead = std::min(last + kSteps, a.cols);
     for (Index i = 0; i < a.rows; i += kTileRows) {
-      T* target = packed + i * a.cols + k * kTileRows;
-      if (i + kTileRows <= a.rows && a.row_stride == 1) {
-        std::memcpy(target, &a(i, k), kTileRows * sizeof(T));
-      } else {
-        for (Index r = i; r < std::min(i + kTileRows, a.rows); ++r) target[r - i] = a(r, k);
+      for (Index k = last; k < ahead; ++k) __builtin_prefetch(&a(i, k), 0, 2);
+      for (Index k = first; k < last; ++k) {
+        T* target = packed + i * a.cols + k * kTileRows;
+        if (i + kTileRows <= a.rows && a.row_stride == 1) {
+          std::memcpy(target, &a(i, k), kTileRows * sizeof(T));
+        } else {
+          for (Index r = i; r < std::min(i + kTileRows, a.rows); ++r) target[r - i] = a(r, k);
+        }
       }
     }
   }

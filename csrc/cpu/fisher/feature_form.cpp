@@ -3,10 +3,23 @@
 namespace fcl::cpu {
 
 template <class T>
+std::array<Matrix<T>, 2> FeatureForm<T>::scatters() const {
+  if (is_given()) return {within(), between()};
+  const Index d = w.cols;
+  std::array<Matrix<T>, 2> both{Matrix<T>(d, d), Matrix<T>(d, d)};
+  multiply_both(
+      0.5 * w.rows * d * d, 0.5 * b.rows * d * d,
+      [&] { symmetric_gemm<T>(both[0], w.transposed(), w); },
+      [&] { symmetric_gemm<T>(both[1], b.transposed(), b); });
+  return both;
+}
+
+template <class T>
 std::optional<Matrix<T>> FeatureForm<T>::reduce() {
+  Matrix<T> scatter = within();
   T largest = 0;
-  for (Index j = 0; j < within_.rows; ++j) largest = std::max(largest, within_(j, j));
-  factor_ = factor(std::move(within_), reg);
+  for (Index j = 0; j < scatter.rows; ++j) largest = std::max(largest, scatter(j, j));
+  factor_ = factor(std::move(scatter), reg);
   if (!factor_) return std::nullopt;
   if (is_given()) {
     Matrix<T> reduced = factor_->whiten(given_between_);
@@ -65,8 +78,11 @@ void FeatureForm<T>::backward_of_pencil(Input<T> p, Input<T> q, double weight) c
     scale_gradient<T>(static_cast<T>(weight), p, gradients.between);
     return scale_gradient<T>(static_cast<T>(-weight), q, gradients.within);
   }
-  multiply_rows<T>(gradients.between, b, p, Product{}.times(2 * weight));
-  multiply_rows<T>(gradients.within, w, q, Product{}.times(-2 * weight));
+  const double each = 1.0 * p.rows * p.cols;
+  multiply_both(
+      each * w.rows, each * b.rows,
+      [&] { multiply_rows<T>(gradients.within, w, q, Product{}.times(-2 * weight)); },
+      [&] { multiply_rows<T>(gradients.between, b, p, Product{}.times(2 * weight)); });
 }
 
 template class FeatureForm<float>;

@@ -2,6 +2,7 @@
 // each.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "cpu/cholesky.h"
@@ -43,16 +44,17 @@ struct Form {
 template <class T>
 class FeatureForm : public Form<T> {
  public:
-  FeatureForm(const ScatterFactors<T>& factors, double reg)
-      : Form<T>(factors, reg), within_(gram<T>(w)) {}
+  FeatureForm(const ScatterFactors<T>& factors, double reg) : Form<T>(factors, reg) {}
   // Takes any symmetric matrices for S_B and S_W. There is no W or B then, and the gradients are
   // those of the matrices.
-  FeatureForm(Input<T> between, Matrix<T> within, double reg, Gradients<T> gradients)
-      : Form<T>(reg, gradients), within_(std::move(within)), given_between_(between) {}
+  FeatureForm(Input<T> between, Input<T> within, double reg, Gradients<T> gradients)
+      : Form<T>(reg, gradients), given_within_(within), given_between_(between) {}
 
   bool is_given() const { return given_between_.data != nullptr; }
-  const Matrix<T>& within() const { return within_; }
+  Matrix<T> within() const { return is_given() ? copy_of<T>(given_within_) : gram<T>(w); }
   Matrix<T> between() const { return is_given() ? copy_of<T>(given_between_) : gram<T>(b); }
+  // S_W and S_B, formed side by side.
+  std::array<Matrix<T>, 2> scatters() const;
   // For a function with derivative weight * p in S_B and -weight * q in S_W.
   void backward_of_pencil(Input<T> p, Input<T> q, double weight) const;
 
@@ -64,8 +66,7 @@ class FeatureForm : public Form<T> {
   using Form<T>::w, Form<T>::b, Form<T>::reg, Form<T>::gradients;
 
  private:
-  Matrix<T> within_;
-  Input<T> given_between_;
+  Input<T> given_within_, given_between_;
   std::optional<InverseFactor<T>> factor_;
 };
 

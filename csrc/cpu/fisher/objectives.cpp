@@ -48,9 +48,10 @@ Sum trace_sum(RowSpanForm<T>& form, Index, double weight) {
 
 template <class T>
 Sum trace_sum(FeatureForm<T>& form, Index, double weight) {
-  const auto factors = factor(copy_of<T>(form.within()), form.reg);
+  auto [within, between] = form.scatters();
+  const auto factors = factor(std::move(within), form.reg);
   if (!factors) return std::nullopt;
-  const Matrix<T> inverse = factors->inverse(), between = form.between();
+  const Matrix<T> inverse = factors->inverse();
   if (form.gradients.wanted()) form.backward_of_pencil(inverse, factors->sandwich(between), weight);
   return trace_of_product(inverse, between);
 }
@@ -76,10 +77,10 @@ Sum pillai_sum(RowSpanForm<T>& form, Index, double weight) {
 template <class T>
 Sum pillai_sum(FeatureForm<T>& form, Index rank, double weight) {
   // Nothing below would notice that it is indefinite.
-  if (form.is_given() && !factor(copy_of<T>(form.within()), form.reg)) return std::nullopt;
-  const Matrix<T> between = form.between();
+  if (form.is_given() && !factor(form.within(), form.reg)) return std::nullopt;
+  auto [shifted, between] = form.scatters();
   Matrix<T> total = copy_of<T>(between);
-  add_scaled<T>(total, 1, form.within());
+  add_scaled<T>(total, 1, shifted);
   const auto factors = factor(std::move(total), form.reg);
   if (!factors) return std::nullopt;
   Matrix<T> inverse = factors->inverse();
@@ -88,7 +89,6 @@ Sum pillai_sum(FeatureForm<T>& form, Index rank, double weight) {
   if (!form.gradients.wanted()) return sum;
   // p + q is the inverse. Forming the smaller and subtracting it keeps both from cancelling.
   const bool p_is_smaller = 2 * sum > between.rows;
-  Matrix<T> shifted = copy_of<T>(form.within());
   for (Index i = 0; i < shifted.rows; ++i) shifted(i, i) += static_cast<T>(form.reg);
   const Matrix<T> smaller = factors->sandwich(p_is_smaller ? shifted : between);
   add_scaled<T>(inverse, -1, smaller);
@@ -115,24 +115,25 @@ Sum logdet_sum(RowSpanForm<T>& form, Index, double weight) {
 
 template <class T>
 Sum logdet_sum(FeatureForm<T>& form, Index rank, double weight) {
-  const Index d = form.within().rows;
-  Matrix<T> matrices[] = {form.between(), Matrix<T>(d, d)};
-  add_scaled<T>(matrices[0], 1, form.within());
+  // S_W and S_W + S_B, and then their inverses.
+  std::array<Matrix<T>, 2> matrices = form.scatters();
+  const Index d = matrices[0].rows;
+  add_scaled<T>(matrices[1], 1, matrices[0]);
   Matrix<T> pivots(2, d);
   run_tasks(2, 0.5 * d * d * d, [&](Index i) {
-    const auto factors = factor(copy_of<T>(i == 0 ? matrices[0] : form.within()), form.reg);
+    const auto factors = factor(copy_of<T>(matrices[i]), form.reg);
     if (!factors) return void(std::fill_n(pivots.row(i), d, NAN));
     std::copy_n(factors->pivots.data(), d, pivots.row(i));
     if (form.gradients.wanted()) factors->write_inverse(matrices[i]);
   });
   const double sum = sum_of_log1p(d, [&](Index j) {
-    return (static_cast<double>(pivots(0, j)) - pivots(1, j)) / (pivots(1, j) + form.reg);
+    return (static_cast<double>(pivots(1, j)) - pivots(0, j)) / (pivots(0, j) + form.reg);
   });
   if (std::isnan(sum)) return std::nullopt;
   if (sum < kLeastPencilMean * rank) return logdet_sum(form, weight);
   if (!form.gradients.wanted()) return sum;
-  add_scaled<T>(matrices[1], -1, matrices[0]);
-  form.backward_of_pencil(matrices[0], matrices[1], weight);
+  add_scaled<T>(matrices[0], -1, matrices[1]);
+  form.backward_of_pencil(matrices[1], matrices[0], weight);
   return sum;
 }
 

@@ -53,8 +53,10 @@ kernels::FisherTask task_of(double reg, bool normalize, Criterion criterion) {
 }
 
 Pair solve_for_loss(kernels::FisherTask task, const Views& views, const Labels& labels,
-                    const Weights& weights, bool with_gradient) {
+                    const Weights& weights, bool with_gradient,
+                    const std::optional<Tensor>& samples = {}) {
   Call call(views.at(0));
+  if (samples) task.samples = call.number(*samples);
   STD_TORCH_CHECK(!task.given || call.sizes.rows == call.sizes.columns, "expected square matrices");
   const Tensor loss = call.result({});
   const Tensor gradient = call.result(gradient_shape(call, views, with_gradient));
@@ -76,8 +78,7 @@ Pair pencil_loss_and_gradient(const Tensor& a, const Tensor& b,
                               int64_t objective, bool average, Top top, bool with_gradient) {
   auto task = task_of(reg, false, criterion_of(margin, objective, average, top));
   task.given = true;
-  if (samples) task.samples = Call(a).number(*samples);
-  return solve_for_loss(task, {a, b}, {}, {}, with_gradient);
+  return solve_for_loss(task, {a, b}, {}, {}, with_gradient, samples);
 }
 
 Tensor scaled_gradient(const Tensor& grad, const Tensor& gradient, ScalarType dtype) {
