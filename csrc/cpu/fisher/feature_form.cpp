@@ -3,23 +3,24 @@
 namespace fcl::cpu {
 
 template <class T>
-std::array<Matrix<T>, 2> FeatureForm<T>::scatters() const {
-  if (is_given()) return {within(), between()};
+Matrix<T> FeatureForm<T>::between() {
+  if (is_given()) return copy_of<T>(given_between_);
+  if (within_.rows > 0) return gram<T>(b);
   const Index d = w.cols;
-  std::array<Matrix<T>, 2> both{Matrix<T>(d, d), Matrix<T>(d, d)};
+  Matrix<T> scatter(d, d);
+  within_ = Matrix<T>(d, d);
   multiply_both(
       0.5 * w.rows * d * d, 0.5 * b.rows * d * d,
-      [&] { symmetric_gemm<T>(both[0], w.transposed(), w); },
-      [&] { symmetric_gemm<T>(both[1], b.transposed(), b); });
-  return both;
+      [&] { symmetric_gemm<T>(within_, w.transposed(), w); },
+      [&] { symmetric_gemm<T>(scatter, b.transposed(), b); });
+  return scatter;
 }
 
 template <class T>
 std::optional<Matrix<T>> FeatureForm<T>::reduce() {
-  Matrix<T> scatter = within();
   T largest = 0;
-  for (Index j = 0; j < scatter.rows; ++j) largest = std::max(largest, scatter(j, j));
-  factor_ = factor(std::move(scatter), reg);
+  for (Index j = 0; j < within().rows; ++j) largest = std::max(largest, within_(j, j));
+  factor_ = factor(std::move(within_), reg);
   if (!factor_) return std::nullopt;
   if (is_given()) {
     Matrix<T> reduced = factor_->whiten(given_between_);

@@ -2,7 +2,6 @@
 // each.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "cpu/cholesky.h"
@@ -47,14 +46,16 @@ class FeatureForm : public Form<T> {
   FeatureForm(const ScatterFactors<T>& factors, double reg) : Form<T>(factors, reg) {}
   // Takes any symmetric matrices for S_B and S_W. There is no W or B then, and the gradients are
   // those of the matrices.
-  FeatureForm(Input<T> between, Input<T> within, double reg, Gradients<T> gradients)
-      : Form<T>(reg, gradients), given_within_(within), given_between_(between) {}
+  FeatureForm(Input<T> between, Matrix<T> within, double reg, Gradients<T> gradients)
+      : Form<T>(reg, gradients), within_(std::move(within)), given_between_(between) {}
 
   bool is_given() const { return given_between_.data != nullptr; }
-  Matrix<T> within() const { return is_given() ? copy_of<T>(given_within_) : gram<T>(w); }
-  Matrix<T> between() const { return is_given() ? copy_of<T>(given_between_) : gram<T>(b); }
-  // S_W and S_B, formed side by side.
-  std::array<Matrix<T>, 2> scatters() const;
+  const Matrix<T>& within() {
+    if (within_.rows == 0) within_ = gram<T>(w);
+    return within_;
+  }
+  // Called first, it has another thread form S_W meanwhile.
+  Matrix<T> between();
   // For a function with derivative weight * p in S_B and -weight * q in S_W.
   void backward_of_pencil(Input<T> p, Input<T> q, double weight) const;
 
@@ -66,7 +67,8 @@ class FeatureForm : public Form<T> {
   using Form<T>::w, Form<T>::b, Form<T>::reg, Form<T>::gradients;
 
  private:
-  Input<T> given_within_, given_between_;
+  Matrix<T> within_;
+  Input<T> given_between_;
   std::optional<InverseFactor<T>> factor_;
 };
 

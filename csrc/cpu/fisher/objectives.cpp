@@ -48,8 +48,8 @@ Sum trace_sum(RowSpanForm<T>& form, Index, double weight) {
 
 template <class T>
 Sum trace_sum(FeatureForm<T>& form, Index, double weight) {
-  auto [within, between] = form.scatters();
-  const auto factors = factor(std::move(within), form.reg);
+  const Matrix<T> between = form.between();
+  const auto factors = factor(copy_of<T>(form.within()), form.reg);
   if (!factors) return std::nullopt;
   const Matrix<T> inverse = factors->inverse();
   if (form.gradients.wanted()) form.backward_of_pencil(inverse, factors->sandwich(between), weight);
@@ -77,10 +77,10 @@ Sum pillai_sum(RowSpanForm<T>& form, Index, double weight) {
 template <class T>
 Sum pillai_sum(FeatureForm<T>& form, Index rank, double weight) {
   // Nothing below would notice that it is indefinite.
-  if (form.is_given() && !factor(form.within(), form.reg)) return std::nullopt;
-  auto [shifted, between] = form.scatters();
+  if (form.is_given() && !factor(copy_of<T>(form.within()), form.reg)) return std::nullopt;
+  const Matrix<T> between = form.between();
   Matrix<T> total = copy_of<T>(between);
-  add_scaled<T>(total, 1, shifted);
+  add_scaled<T>(total, 1, form.within());
   const auto factors = factor(std::move(total), form.reg);
   if (!factors) return std::nullopt;
   Matrix<T> inverse = factors->inverse();
@@ -89,6 +89,7 @@ Sum pillai_sum(FeatureForm<T>& form, Index rank, double weight) {
   if (!form.gradients.wanted()) return sum;
   // p + q is the inverse. Forming the smaller and subtracting it keeps both from cancelling.
   const bool p_is_smaller = 2 * sum > between.rows;
+  Matrix<T> shifted = copy_of<T>(form.within());
   for (Index i = 0; i < shifted.rows; ++i) shifted(i, i) += static_cast<T>(form.reg);
   const Matrix<T> smaller = factors->sandwich(p_is_smaller ? shifted : between);
   add_scaled<T>(inverse, -1, smaller);
@@ -116,12 +117,14 @@ Sum logdet_sum(RowSpanForm<T>& form, Index, double weight) {
 template <class T>
 Sum logdet_sum(FeatureForm<T>& form, Index rank, double weight) {
   // S_W and S_W + S_B, and then their inverses.
-  std::array<Matrix<T>, 2> matrices = form.scatters();
-  const Index d = matrices[0].rows;
-  add_scaled<T>(matrices[1], 1, matrices[0]);
+  Matrix<T> matrices[] = {{}, form.between()};
+  const Matrix<T>& within = form.within();
+  const Index d = within.rows;
+  matrices[0] = Matrix<T>(d, d);
   Matrix<T> pivots(2, d);
   run_tasks(2, 0.5 * d * d * d, [&](Index i) {
-    const auto factors = factor(copy_of<T>(matrices[i]), form.reg);
+    if (i == 1) add_scaled<T>(matrices[1], 1, within);
+    const auto factors = factor(copy_of<T>(i == 0 ? within : matrices[1]), form.reg);
     if (!factors) return void(std::fill_n(pivots.row(i), d, NAN));
     std::copy_n(factors->pivots.data(), d, pivots.row(i));
     if (form.gradients.wanted()) factors->write_inverse(matrices[i]);

@@ -30,8 +30,8 @@ bool spectral_loss(Input<T> a, Input<T> b, Index rank, double reg, Criterion cri
     }
     Gradients<U> gradients;
     if (gradient.rows > 0) gradients = {gradient.block(d, 0, d, d), gradient.block(0, 0, d, d)};
-    const Matrix<U> between = symmetric_part<U>(pencil[0]), within = symmetric_part<U>(pencil[1]);
-    FeatureForm<U> form(between, within, reg, gradients);
+    const Matrix<U> between = symmetric_part<U>(pencil[0]);
+    FeatureForm<U> form(between, symmetric_part<U>(pencil[1]), reg, gradients);
     const auto result = loss_of(form, rank, criterion);
     if (result) *out.data = *result;
     return result && std::isfinite(*out.data);
