@@ -1,30 +1,18 @@
-"""Peak memory of the Fisher loss and of CCPCA fits, also at ten times the size. Needs glibc.
+"""Peak memory by the resident size, which includes native workspaces. Needs Linux with glibc."""
 
-It reads the resident size, which unlike torch's own counters includes native workspaces.
-"""
-
-import argparse
 import os
 import re
-import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any, TypeVar
+from unittest.mock import patch
 
-import numpy as np
-from fcl_ext.contrast._memory import fit_bytes
-
-from benchmarks.contrast.scale import CLUSTERS, problems
-from benchmarks.loss import fisher_forms
-from benchmarks.loss.embeddings import random_views
-from benchmarks.loss.fisher import SHAPES, compiled_rival, steps_for
-from benchmarks.loss.fisher_scale import OPTIONS, TENFOLD
-from benchmarks.timing import RESULTS, machine, markdown_table, shape_name
-from fcl_ext import CCPCA
+Result = TypeVar("Result")
 
 # Makes malloc return each block of a page or more at once, so that none is reused unseen.
-UNPOOLED = {"MALLOC_MMAP_THRESHOLD_": "4096", "MALLOC_TRIM_THRESHOLD_": "0"}
+_UNPOOLED = {"MALLOC_MMAP_THRESHOLD_": "4096", "MALLOC_TRIM_THRESHOLD_": "0"}
 
 
 def status_bytes(field: str) -> int:
@@ -40,58 +28,13 @@ def peak_megabytes(call: Callable[[], object]) -> str:
         _result = call()
         return status_bytes("VmHWM") - before
 
+    call()  # The first call loads libraries.
     # A new thread starts with no workspace kept from earlier calls.
     with ThreadPoolExecutor(1) as thread:
-        return f"{thread.submit(measure).result() / 1e6:,.1f}"
+        return f"{float(f'{thread.submit(measure).result() / 1e6:.2g}'):,g}"
 
 
-def loss_table() -> str:
-    rows = []
-    for shape in dict.fromkeys([*SHAPES, *(shape for shapes in TENFOLD for shape in shapes)]):
-        steps = steps_for(random_views(*shape), compiled_rival(), **OPTIONS)
-        if shape not in SHAPES:
-            steps["compiled"] = None
-        for step in filter(None, steps.values()):
-            step()  # The first call compiles, and loads libraries.
-        rows.append(
-            [shape_name(*shape), *(peak_megabytes(step) if step else "" for step in steps.values())]
-        )
-    for case in fisher_forms.NATIVE:
-        steps = fisher_forms.steps_for(case)
-        for step in steps.values():
-            step()
-        rows.append([case, *map(peak_megabytes, steps.values()), ""])
-    return markdown_table(["shape", "fcl-ext", "eager", "compiled"], rows)
-
-
-def fit_table(data_root: Path) -> str:
-    CCPCA().fit(np.eye(CLUSTERS), np.arange(CLUSTERS))  # Loads libraries.
-    rows = []
-    for name, x, y in problems(data_root):
-        estimate = fit_bytes(*x.shape, CLUSTERS, itemsize=4 if x.dtype == np.float32 else 8)
-        sizes = (f"{size / 1e6:,.0f}" for size in (x.nbytes, estimate))
-        rows.append(
-            [shape_name(*x.shape), name, peak_megabytes(partial(CCPCA().fit, x, y)), *sizes]
-        )
-    return markdown_table(["shape", "data", "peak", "input", "estimate"], rows)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data_root", type=Path, help="where MNIST is, or is downloaded to")
-    data_root = parser.parse_args().data_root
-    if any(os.environ.get(name) != value for name, value in UNPOOLED.items()):
-        os.execve(sys.executable, sys.orig_argv, {**os.environ, **UNPOOLED})
-    (RESULTS / "memory.md").write_text(
-        f"# Peak memory\n\n`python -m benchmarks.memory DATA_ROOT`; {machine()}.\n"
-        "Megabytes beyond the inputs, with workspaces and results.\n\n"
-        "## The Fisher loss\n\nForward and backward in float32: two views with `margin=1`, "
-        "and many views and labels with the defaults.\n\n"
-        f"{loss_table()}\n## Whole CCPCA fits\n\n"
-        "Ten clusters and 40 values of α. The estimate is the one by which `fcl contrast` refuses "
-        f"a job.\n\n{fit_table(data_root)}"
-    )
-
-
-if __name__ == "__main__":
-    main()
+def unpooled(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls a function that measures memory in a process of its own, which is too slow to time."""
+    with patch.dict(os.environ, _UNPOOLED), ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()

@@ -1,10 +1,9 @@
-"""Draws the speed-ups that fisher.py and contrast_floor.py last recorded."""
+"""Draws the speed-ups that the benchmarks of the loss and of ccPCA last recorded."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.timing import RESULTS
-from fcl_ext.ops.arguments import OBJECTIVE
 
 RIVALS = {"against eager": "#7db7e8", "against compiled": "#f2bf6e"}
 BAR = 0.38
@@ -13,8 +12,10 @@ Rows = list[dict[str, str]]
 
 
 def read_table(name: str) -> Rows:
-    lines = (RESULTS / name).read_text(encoding="utf-8").splitlines()
-    header, _, *rows = (line.strip("| ").split(" | ") for line in lines if line.startswith("|"))
+    """A page's first table."""
+    parts = (RESULTS / name).read_text(encoding="utf-8").split("\n\n")
+    lines = next(part for part in parts if part.startswith("|")).splitlines()
+    header, _, *rows = (line.strip("| ").split(" | ") for line in lines)
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
@@ -34,9 +35,8 @@ def draw(axes: Axes, title: str, rows: Rows) -> None:
 def main() -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    default = [row for row in read_table("fisher.md") if row["objective"] == OBJECTIVE]
-    trained = [row for row in default if row["embeddings"] == "trained"]
-    draw(left, "Fisher loss, forward and backward\ndefault settings, trained embeddings", trained)
+    default = [row for row in read_table("loss_speed.md") if row["settings"] == "defaults"]
+    draw(left, "Fisher loss, forward and backward\ntwo views, default settings", default)
     uniform = [row for row in read_table("contrast_floor.md") if row["data"] == "uniform"]
     draw(right, "ccPCA, 40 values of α\nuniform rows", uniform)
     figure.legend(

@@ -45,3 +45,11 @@ def shape_name(*shape: int) -> str:
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def write(name: str, title: str, *parts: str) -> None:
+    """Writes a page of results under its command and hardware, and shows it."""
+    head = f"# {title}", f"`python -m {script()}`; {machine()}."
+    text = "\n\n".join(part.rstrip() for part in (*head, *parts)) + "\n"
+    (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")
+    print(text)

@@ -14,8 +14,7 @@ from torch import Tensor
 
 import fcl_ext
 from benchmarks.loss import rivals
-from benchmarks.loss.embeddings import random_views
-from benchmarks.loss.fisher import step_of
+from benchmarks.loss.embeddings import random_views, step_of
 from benchmarks.timing import (
     RESULTS,
     machine,

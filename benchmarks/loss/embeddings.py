@@ -1,5 +1,7 @@
 """Pairs of views to time and test on. Trained ones are far worse conditioned than random ones."""
 
+from collections.abc import Callable
+
 import torch
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
@@ -7,6 +9,19 @@ from torch import Tensor, nn
 from fcl_ext import reference
 
 BATCH = 128
+
+Step = Callable[[], tuple[Tensor, ...]]
+
+
+def step_of(loss: Callable[..., Tensor], views: Tensor, **options: object) -> Step:
+    """The loss's forward and backward on these views."""
+    leaves = [view.clone().requires_grad_() for view in views]
+
+    def step() -> tuple[Tensor, ...]:
+        value = loss(*leaves, **options)
+        return torch.autograd.grad(value.sum() if value.dim() else value, leaves)
+
+    return step
 
 
 def random_views(*shape: int) -> Tensor:

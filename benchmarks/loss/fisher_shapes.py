@@ -13,13 +13,12 @@ from benchmarks.floors import describe_ceilings, loss_floor
 from benchmarks.loss import rivals
 from benchmarks.loss.embeddings import random_views
 from benchmarks.timing import (
-    RESULTS,
-    machine,
     markdown_table,
     milliseconds,
     ratio,
     shape_name,
     time_in_turn,
+    write,
 )
 from fcl_ext import reference
 from fcl_ext.ops.arguments import OBJECTIVES
@@ -77,12 +76,12 @@ def main() -> None:
     row(SHAPES[0])  # The first calls load libraries for longer than one turn lasts.
     operators = ["spectrum", "scatter", "class_scatter", "generalized_eigh"]
     header = ["shape", "logdet, ms", "over floor", *OBJECTIVES, *operators]
-    (RESULTS / "fisher_shapes.md").write_text(
-        f"# Every operator on many shapes\n\n"
-        f"`python -m benchmarks.loss.fisher_shapes`; {machine()}.\n"
+    write(
+        "fisher_shapes",
+        "Every operator on many shapes",
         "Speed-ups over eager PyTorch, forward and backward in float32. The rival of the scatter "
-        f"matrices is `fcl_ext.reference`.\n{describe_ceilings()}\n\n"
-        + markdown_table(header, map(row, SHAPES))
+        f"matrices is `fcl_ext.reference`. {describe_ceilings()}",
+        markdown_table(header, map(row, SHAPES)),
     )
 
 

@@ -1,13 +1,10 @@
 """Linear evaluation, transfer and rank of all methods: the paper's Tables 2, 3 and A.8."""
 
-from pathlib import Path
-
 from matplotlib.figure import Figure
 
-from benchmarks.training.cells import Cells, Settings, cifar_parser
+from benchmarks.training.cells import Cells, Settings, parser
 from benchmarks.training.results import Page
 from benchmarks.training.tuning import PAPER_FCL, TRIALS, Tuner
-from fcl_ext._images.data.public import unpacked
 
 DATASETS = ("stl10", "cifar10", "cifar100", "tiny-imagenet")
 # Table 3 heads its second column CIFAR100 → CIFAR100, which is taken for a misprint.
@@ -47,22 +44,20 @@ PAPER_RANK = {
 }
 
 
-def paper_figure(table: dict[str, tuple[float, ...]], name: str, column: int | None) -> str:
+def paper_figure(table: dict[str, tuple[float, ...]], name: str, column: int) -> str:
     row = table.get(name, ())
-    return f" (*{row[column]}*)" if column is not None and column < len(row) else ""
+    return f" (*{row[column]}*)" if column < len(row) else ""
 
 
 def main() -> None:
-    args = cifar_parser(__doc__).parse_args()
+    flags = parser(__doc__)
+    args = flags.parse_args()
+    if not args.full:
+        flags.error("give --full; benchmarks.training.comparison is the comparison for a CPU")
     cells = Cells(args)
-    if args.full:
-        bases = {name: {"preset": "paper-benchmark", "dataset": name} for name in DATASETS}
-        bases["tiny-imagenet"]["encoder"] = "resnet50"
-        transfers, tuner = TRANSFERS, Tuner(cells, {"epochs": 50})
-    else:
-        bases = {"cifar10": {"dataset": args.cifar, "steps": 300, "probe_labels": 10_000}}
-        flowers = str(unpacked(cells.root, "flower_photos"))
-        transfers, tuner = (("cifar10", flowers),), Tuner(cells, {"steps": 75})
+    bases = {name: {"preset": "paper-benchmark", "dataset": name} for name in DATASETS}
+    bases["tiny-imagenet"]["encoder"] = "resnet50"
+    tuner = Tuner(cells, {"epochs": 50})
 
     def settings(name: str, dataset: str) -> Settings:
         base = bases[dataset]
@@ -83,7 +78,7 @@ def main() -> None:
 
     def transferred(name: str, source: str, target: str) -> str:
         accuracy = cells.transfer(settings(name, source), target)["linear_accuracy"]
-        column = TRANSFERS.index((source, target)) if args.full else None
+        column = TRANSFERS.index((source, target))
         return f"{accuracy:.3f}{paper_figure(PAPER_TRANSFER, name, column)}"
 
     figure = Figure(figsize=(3 + 2.5 * len(bases), 3.6), layout="constrained")
@@ -97,18 +92,14 @@ def main() -> None:
 
     page = Page("linear_and_transfer", "Linear evaluation and transfer", args, cells)
     page.text("Seed 0. In brackets: the paper's figure, for a ResNet after 600 epochs.")
-    if not args.full:
-        page.text(
-            f"Ours: the small encoder's 128 features after 300 steps on {Path(args.cifar).name}."
-        )
     header = ["method", *bases]
     accuracy = by_dataset("linear_accuracy", "{:.3f}", PAPER_LINEAR)
     page.table("Test accuracy (Table 2)", header, accuracy)
     page.figure("Accuracy by method", figure)
     page.table(
         "Test accuracy after transfer (Table 3)",
-        ["method", *(f"{source} → {Path(target).name}" for source, target in transfers)],
-        [[name, *(transferred(name, *pair) for pair in transfers)] for name in names],
+        ["method", *(f"{source} → {target}" for source, target in TRANSFERS)],
+        [[name, *(transferred(name, *pair) for pair in TRANSFERS)] for name in names],
     )
     ranks = by_dataset("rank", "{}", PAPER_RANK)
     page.table("Rank of the features (Table A.8, of 512)", header, ranks)
