@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
+from fcl_ext._common.precision import full_precision
 from fcl_ext.ops.modes import has_tangent, under_torch_func
 
 Tensors = Sequence[Tensor]
@@ -54,13 +55,17 @@ class Operation:
         def plain(*varied: Tensor) -> Tensors:
             return tuple(self.plain((*inputs[: self.constants], *varied), kept))
 
-        outputs, pull = torch.func.vjp(plain, *inputs[self.constants :])[:2]
-        pairs = zip(grads, outputs, strict=True)
-        return pull(tuple(torch.zeros_like(out) if grad is None else grad for grad, out in pairs))
+        with full_precision(inputs[-1].device):
+            outputs, pull = torch.func.vjp(plain, *inputs[self.constants :])[:2]
+            pairs = zip(grads, outputs, strict=True)
+            return pull(
+                tuple(torch.zeros_like(out) if grad is None else grad for grad, out in pairs)
+            )
 
-    def apply(self, *inputs: Tensor | None) -> Any:
+    def apply(self, *inputs: Any) -> Any:
         if has_tangent(inputs):
-            outputs = self.plain(inputs)
+            with full_precision(inputs[-1].device):
+                outputs = self.plain(inputs)
         elif under_torch_func():
             outputs = _Transformable.apply(self, *inputs)
         else:
@@ -152,5 +157,6 @@ class _Gradient(Function):
         def plain(varied: dict[int, Tensor]) -> Tensors:
             return ctx.step.operation.plain_backward(*ctx.step.split((tensors | varied).values()))
 
-        (found,) = torch.func.vjp(plain, wanted)[1](grads)
+        with full_precision(grads[0].device):
+            (found,) = torch.func.vjp(plain, wanted)[1](grads)
         return None, *map(found.get, tensors)

@@ -9,6 +9,8 @@ the solution.
 import torch
 from torch import Tensor
 
+from fcl_ext.ops.steps import eigh
+
 
 class Eigenbasis:
     """Lets detached, ascending eigenpairs follow the symmetric parts of ``a`` and ``b``."""
@@ -25,7 +27,7 @@ class Eigenbasis:
     @classmethod
     def of(cls, matrix: Tensor) -> "Eigenbasis":
         # A NaN would make eigh raise. It reaches the results through the change instead.
-        values, vectors = torch.linalg.eigh(matrix.detach().nan_to_num(0, 0, 0))
+        values, vectors = eigh(matrix.detach().nan_to_num(0, 0, 0))
         return cls(values, vectors, matrix)
 
     def pairs(self) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,14 @@ def row_lengths(z: Tensor) -> Tensor:
     return lengths.masked_fill(lengths == 0, torch.inf)
 
 
+def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    try:
+        return torch.linalg.eigh(matrix)
+    except NotImplementedError:  # Apple's GPUs have none.
+        values, vectors = torch.linalg.eigh(matrix.cpu())
+        return values.to(matrix.device), vectors.to(matrix.device)
+
+
 def selected(values: Tensor, rank: Tensor, top: int | None, margin: float | None) -> Tensor:
     """Which ascending eigenvalues a loss uses: the largest, and of those the margin's if given."""
     places = torch.arange(values.shape[-1], 0, -1, device=values.device)

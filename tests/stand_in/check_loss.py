@@ -79,9 +79,9 @@ def test_there_is_one_warning_with_the_reason():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_the_reference(name):
-    """It is plain PyTorch, which follows the user's TF32 setting and needs torch's eigh."""
+    """It is plain PyTorch, which follows the user's TF32 setting."""
     views = random_views(40, 6, dtype=torch.float32)
-    with Watch(like_apple=name not in NEED_EIGENVALUES, tf32=False):
+    with Watch(like_apple=True, tf32=False):
         results = [each.cpu() for each in run(name, views.to(DEVICE), reference)]
     assert_near(results, run(name, views.double(), reference), 2e-5)
 
@@ -95,7 +95,8 @@ def test_second_derivatives(name, like_apple):
         return gradient.detach(), *torch.autograd.grad(gradient.square().sum(), views)
 
     views = random_views(40, 6, dtype=torch.float32)
-    with Watch(like_apple, tf32=False):
+    # These two calls form their pencils by products of their own.
+    with Watch(like_apple, tf32=name not in ("eigh", "spectral")):
         results = [each.cpu() for each in curvature(views.to(DEVICE))]
     assert_near(results, curvature(views.double()), 2e-5)
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
+from fcl_ext.ops.steps import eigh
+
 # Past these a factor keeps fewer than about three digits. The native kernels' limits are the same.
 _MOST_INFLATION = {torch.float32: 1e4, torch.float64: 1e12}
 # From this order on, a symmetric product leaves out its upper right quarter.
@@ -91,9 +93,4 @@ class Factor:
 
 def masked_eigh(matrix: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     # One matrix with a NaN would make eigh raise for the whole batch.
-    matrix = matrix.where(valid[..., None, None], 0)
-    try:
-        return torch.linalg.eigh(matrix)
-    except NotImplementedError:  # Apple's GPUs have none.
-        values, vectors = torch.linalg.eigh(matrix.cpu())
-        return values.to(matrix.device), vectors.to(matrix.device)
+    return eigh(matrix.where(valid[..., None, None], 0))
