@@ -18,7 +18,7 @@ TRIALS: dict[str, list[Settings]] = {
     TUNED: [{}, {"reg": 0.001}, {"reg": 0.1}],
     "SimCLR, tuned": [{"method": "simclr", "temperature": each} for each in (0.1, 0.2, 0.4)],
     "VICReg, tuned": [{"method": "vicreg", "spread": each} for each in (4.0, 16.0, 64.0)],
-    "SIGReg, tuned": [{"method": "lejepa", "spread": each} for each in (0.4, 1.6, 6.4)],
+    "SIGReg, tuned": [{"method": "lejepa", "spread": each} for each in (0.1, 0.4, 1.6)],
 }
 # The search for a better default. None costs the encoder more than the default does.
 CANDIDATES: list[Settings] = [
@@ -51,7 +51,11 @@ class Condition:
         return self.run(settings, self.trial_steps, validation=True)["linear_accuracy"]
 
     def trials(self, name: str) -> list[Settings]:
-        return [*TRIALS[name], max(TRIALS[name], key=self.trial) | HIGHER_RATE]
+        trials = TRIALS[name]
+        if trials[0].get("method") == "lejepa":
+            # SIGReg's statistic grows with the batch, so its weight must fall.
+            trials = [each | {"spread": each["spread"] * 256 / self.batch} for each in trials]
+        return [*trials, max(trials, key=self.trial) | HIGHER_RATE]
 
     def final(self, name: str, seed: int) -> Scores:
         if name == "untrained":
