@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -16,6 +17,8 @@ from benchmarks.timing import markdown_table, milliseconds, ratio, shape_name, w
 from fcl_ext import FisherLoss
 
 RANKS, ROUNDS = 2, 11
+HEADER = ["each rank's two views", "objective", "ms", "against eager"]
+HEADER += ["ms, without gloo", "against eager, without gloo"]
 # Each rank's views, the objective, and the steps in a turn, on which the ranks must agree.
 CASES = [((256, 128), "logdet", 20), ((256, 128), "margin", 20), ((2560, 128), "logdet", 4)]
 CASES += [((256, 1024), "logdet", 1)]
@@ -28,6 +31,10 @@ def gathered_loss(loss: Callable[..., Tensor], *views: Tensor) -> Tensor:
     dist.all_gather(parts, own.detach())
     parts[dist.get_rank()] = own
     return RANKS * loss(*torch.cat(parts, 1))
+
+
+def gather_own(parts: list[Tensor], own: Tensor) -> None:
+    parts[:] = [own] * RANKS
 
 
 def time_together(steps: list[Step], calls: int) -> list[float]:
@@ -48,8 +55,13 @@ def row(shape: tuple[int, int], objective: str, calls: int) -> list[str]:
     plain = step_of(partial(gathered_loss, partial(rivals.fisher_loss, objective=objective)), views)
     found, expected = torch.cat(ours()), torch.cat(plain())
     assert (found - expected).norm() < 1e-3 * expected.norm(), "the rivals do different jobs"
-    own, other = time_together([ours, plain], calls)
-    return [shape_name(*shape), objective, milliseconds(own), ratio(other, own)]
+    whole = time_together([ours, plain], calls)
+    with patch.multiple(dist, all_reduce=lambda _: None, all_gather=gather_own):
+        alone = time_together([ours, plain], calls)
+    cells = [
+        cell for own, other in (whole, alone) for cell in (milliseconds(own), ratio(other, own))
+    ]
+    return [shape_name(*shape), objective, *cells]
 
 
 def run_rank(rank: int, folder: str) -> None:
@@ -62,8 +74,9 @@ def run_rank(rank: int, folder: str) -> None:
             "loss_ranks",
             "The Fisher loss across processes",
             f"Forward and backward in float32, in {RANKS} gloo processes on one machine. The rival "
-            "gathers all rows and then takes the loss in eager PyTorch.",
-            markdown_table(["each rank's two views", "objective", "ms", "against eager"], rows),
+            "gathers all rows and then takes the loss in eager PyTorch. The last two columns leave "
+            "out the one collective that each makes, whose threads compete for the two cores.",
+            markdown_table(HEADER, rows),
         )
 
 
