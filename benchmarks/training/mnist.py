@@ -1,8 +1,7 @@
-"""What ``fcl train --dataset mnist`` reaches with each method, with no tuning."""
+"""What ``fcl train --dataset mnist`` reaches with no tuning."""
 
 from benchmarks.training.cells import Cells, Scores, parser
 from benchmarks.training.results import Page
-from fcl_ext.training.config import METHODS
 from fcl_ext.training.figures import spectrum_figure
 
 SCORES = {
@@ -19,7 +18,7 @@ def row(scores: Scores) -> list[str]:
 def main() -> None:
     args = parser(__doc__).parse_args()
     cells = Cells(args)
-    base, epochs = {"dataset": "mnist"}, 10 if args.full else 2
+    base = {"dataset": "mnist"}
     header = [*SCORES.values(), "effective rank"]
     untrained = ["untrained", *row(cells.untrained(base))]
 
@@ -30,8 +29,6 @@ def main() -> None:
     rows = [[name, *row(scores)] for name, scores in runs.items()]
     page.table("MNIST with the Fisher loss", ["flags", *header], [*rows, untrained])
     page.figure("The spectrum over 10 epochs", spectrum_figure(runs["`--epochs 10`"]["history"]))
-    rows = [[name, *row(cells(base | {"method": name, "epochs": epochs}))] for name in METHODS]
-    page.table(f"MNIST after {epochs} epochs", ["method", *header], [*rows, untrained])
     rows = [["trained", *row(cells({}))], ["untrained", *row(cells.untrained({}))]]
     page.table("The digits, with no flags", ["encoder", *header], rows)
     page.write()

@@ -1,8 +1,6 @@
 """FisherLoss and FisherMonitor in two gloo processes on loopback."""
 
-import os
 import runpy
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -11,6 +9,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.distributed as dist
+from forked import pythons
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Shard
 from torch.func import grad, jacfwd, jvp
@@ -168,18 +167,10 @@ def run_rank(rank, folder, emulate):
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("ranks")
-    environment = {
-        **os.environ,
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    command = [sys.executable, __file__, folder, str(pytestconfig.getoption("--emulate-cuda"))]
-    processes = [subprocess.Popen([*command, str(rank)], env=environment) for rank in range(2)]
-    try:
-        assert [process.wait(300) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    emulate = pytestconfig.getoption("--emulate-cuda")
+    commands = [[__file__, folder, emulate, rank] for rank in range(2)]
+    for done in pythons(commands, GLOO_SOCKET_IFNAME="lo"):
+        assert done.returncode == 0, done.stderr
     return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
 
 

@@ -1,8 +1,11 @@
 """The benchmarks' rivals compute what they are timed against."""
 
+from importlib.util import find_spec
+
 import pytest
 from views import OBJECTIVES, assert_near, pencil_with, random_views, value_and_gradient
 
+from benchmarks.__main__ import TIMINGS
 from benchmarks.loss import rivals
 from fcl_ext import reference
 
@@ -27,3 +30,8 @@ def test_the_eigensolver():
     values, vectors = reference.generalized_eigh(*pencil)
     found = rivals.generalized_eigh(*pencil)
     assert_near((found[0], found[1].abs()), (values, vectors.abs()), 1e-12)
+
+
+@pytest.mark.parametrize("name", TIMINGS)
+def test_the_command_that_refreshes_the_timings_names_scripts(name):
+    assert find_spec(f"benchmarks.{name}")

@@ -2,8 +2,10 @@ import importlib
 import sys
 
 import pytest
+import torch
+from lightly.loss import NTXentLoss
 
-from benchmarks.training import cells
+from benchmarks.training import cells, costs
 from benchmarks.training.cells import Cells, parser
 from benchmarks.training.tuning import Tuner
 from fcl_ext.training.config import resolve
@@ -41,7 +43,8 @@ def test_tuning_sees_validation_images_alone():
     ("script", "expected"),
     [
         ("defaults", {"epochs": 10, "validation": True}),
-        ("mnist", {"epochs": 10, "method": "w-mse"}),
+        ("comparison", {"method": "lejepa", "spread": 6.4, "batch_size": 16, "validation": True}),
+        ("mnist", {"epochs": 10, "objective": "margin"}),
         ("paper_c_curves", {"seed": 9, "width": 10}),
         ("paper_random_bits", {"epochs": 10, "seed": 9, "random_bits": 4, "probe_labels": 0}),
         ("paper_flowers", {"epochs": 35, "seed": 9, "digits": 16, "image_size": 224}),
@@ -69,10 +72,16 @@ def test_the_full_protocol_is_asked_for_and_written_up(
 
     monkeypatch.setattr(cells, "resolve", answer)
     monkeypatch.setattr(Cells, "transfer", lambda self, settings, _: self(settings))
+    monkeypatch.setattr(costs, "costs", lambda: {"fcl": ["1 ms, 1 MB"] * len(costs.BATCHES)})
     module = importlib.import_module(f"benchmarks.training.{script}")
     monkeypatch.setattr(sys, "argv", [module.__file__, "--full", *flags])
     module.main()
     assert any(expected.items() <= config.items() for config in asked)
     (page,) = (tmp_path / "out").glob("*_full.md")
     assert f"-m {module.__name__} --full" in page.read_text(encoding="utf-8")
-    assert script == "widths" or list((tmp_path / "out").glob("*.png"))
+    assert script in ("widths", "comparison") or list((tmp_path / "out").glob("*.png"))
+
+
+def test_the_lean_nt_xent_is_simclrs_loss():
+    views = torch.randn(2, 9, 5)
+    torch.testing.assert_close(costs.nt_xent(*views), NTXentLoss(0.2)(*views))
