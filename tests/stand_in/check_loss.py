@@ -10,6 +10,7 @@ from stand_in.watch import Watch
 from views import OBJECTIVES, assert_near, random_views, value_and_gradient
 
 from fcl_ext import FisherLoss, FisherMonitor, reference
+from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops import backend
 
 EIGH = {"_linalg_eigh"}
@@ -112,3 +113,26 @@ def test_the_monitor(shape, like_apple):
     with Watch(like_apple):
         found = scores(DEVICE)
     torch.testing.assert_close(found, scores("cpu"), rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("objective", ["logdet", "margin"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_pooling_over_ranks_reads_the_host_only_in_eigh(
+    objective, weighted, like_apple, monkeypatch
+):
+    def loss(views, weights, gather=True):
+        criterion = FisherLoss(objective=objective, gather_distributed=gather)
+        return value_and_gradient(criterion, views, weights=weights)
+
+    views = random_views(40, 6, dtype=torch.float32)
+    weights = torch.arange(40.0) % 3 if weighted else None
+    value, gradient = loss(views.double(), weights, gather=False)
+    # The other rank has no rows, so the sum is this one's packet.
+    packets = []
+    monkeypatch.setattr(Ranks, "if_running", lambda wanted=True: Ranks(0, 1 + wanted))
+    monkeypatch.setattr(torch.distributed, "all_reduce", packets.append)
+    results, watch = watched(loss, views, weights, like_apple=like_apple)
+    assert [packet.device for packet in packets] == [DEVICE]
+    eigh = {"copy"} if like_apple else EIGH
+    assert watch.transfers == (eigh if objective == "margin" else set())
+    assert_near(results, (value, 2 * gradient), 2e-5)
