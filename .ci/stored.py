@@ -1,4 +1,4 @@
-"""`write` stores a run and two estimators here, and `open` checks them in another version."""
+"""`write` stores a run, estimators and reports here, and `open` checks them in another version."""
 
 import pickle
 import sys
@@ -12,6 +12,7 @@ from fcl_ext.contrast import CCPCA, CPCA
 
 X, y = load_wine(return_X_y=True)
 TRAIN = ["train", "--out", "run", "--steps", "20", "--device", "cpu"]
+REPORTS = [["contrast", "--out", "contrast"], ["diagnose", "run", "--out", "diagnosis"]]
 
 
 def embedding(name: str) -> np.ndarray:
@@ -33,3 +34,5 @@ else:
     assert not main(["evaluate", "run", "--out", "evaluated"])
     assert not main([*TRAIN, "--resume"])
     print("The run and the estimators open, and give the same numbers.")
+# The second time, each replaces what the other version wrote.
+assert not any(map(main, REPORTS))

@@ -6,6 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 
 from fcl_ext.ops import library as fcl_library
 
@@ -34,8 +35,12 @@ class Machine(ctypes.Structure):
 
 def load():
     torch_folder = f"-DFCL_TORCH_DIR={Path(torch.__file__).parent}"
-    subprocess.run(["cmake", "-S", SOURCE, "-B", BUILD, "-G", "Ninja", torch_folder], check=True)
-    subprocess.run(["cmake", "--build", BUILD], check=True)
+    BUILD.mkdir(parents=True, exist_ok=True)
+    with FileLock(BUILD / "lock"):  # The ranks of a test come here together.
+        subprocess.run(
+            ["cmake", "-S", SOURCE, "-B", BUILD, "-G", "Ninja", torch_folder], check=True
+        )
+        subprocess.run(["cmake", "--build", BUILD], check=True)
     torch.ops.load_library(LIBRARY)
     # The choice of back end is an H100's, however small a test makes the card.
     reach = fcl_library.probe(library())
