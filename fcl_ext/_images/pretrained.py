@@ -101,7 +101,6 @@ def _create(architecture: str, arguments: dict[str, Any], **loading: Any) -> nn.
 def _fetch(name: str, weights: str, side: int) -> Pretrained:
     import timm
 
-    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("local-dir:")
     described, place = _description(name)
     is_dinov2 = described.get("model_type") == "dinov2"
     if is_dinov2 and described["hidden_size"] in _DINOV2_SIZES:
@@ -143,10 +142,12 @@ def _description(name: str) -> tuple[dict[str, Any], Path | str]:
     import timm
     from huggingface_hub import hf_hub_download
 
+    on_hub, on_disk = name.startswith(("hf-hub:", "hf_hub:")), name.startswith("local-dir:")
+    name = name.partition(":")[2] if on_hub or on_disk else name
     listed, path = name.removeprefix("timm/"), Path(name).expanduser()
-    if "@" not in listed and timm.is_model(listed):
+    if not on_disk and "@" not in listed and timm.is_model(listed):
         return {"architecture": listed}, ""
-    if not path.exists():
+    if on_hub or not (on_disk or path.exists()):
         repository, _, revision = name.partition("@")
         if name.endswith(_SUFFIXES) or len(Path(repository).parts) != 2:
             raise ValueError("it is no file or folder, and timm has no model of that name")

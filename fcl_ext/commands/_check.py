@@ -23,7 +23,7 @@ def say_start(config: Config, data: Dataset, length: Length, done: int) -> None:
     noun = "images" if sides else "points"
     size = f"{channels} columns"
     if sides:
-        size = f"{sides[0]} × {sides[1]} pixels and {channels} channel{'s' * (channels > 1)}"
+        size = f"{sides[0]} × {sides[1]} pixels and {channels} channel{_s(channels)}"
     classes = f"in {len(data.classes):,} classes" if data.classes else "without labels"
     test = "There is no test split."
     if data.is_held_out and len(data.test):
@@ -32,8 +32,10 @@ def say_start(config: Config, data: Dataset, length: Length, done: int) -> None:
         folder = data.files and data.files[data.test.ids[0]].partition("/")[0]
         own = f"folder {folder!r}" if folder else "own test split"
         test = f"The scores are on the {len(data.test):,} of its {own}."
-    steps = f"{length.steps:,} steps of {length.batch_size:,} {noun}"
-    epochs = f"{round(length.steps / length.per_epoch, 2):,g} epochs"
+    steps = f"{length.steps:,} step{_s(length.steps)} of {length.batch_size:,} {noun}"
+    epochs = (
+        f"{round(length.steps / length.per_epoch, 2):,g} epoch{_s(length.steps / length.per_epoch)}"
+    )
     say(
         f"Training on {config.dataset}: {len(data.train):,} {noun} of {size}, {classes}.\n"
         f"  {test}\n  {steps}, or {epochs}{f'; {done:,} steps are done' if done else ''}.",
@@ -74,3 +76,7 @@ def _erased(found: dict[str, Any]) -> dict[str, str]:
         "shared mark": (found["blanked_pixels"], "pixel(s) where many images share a mark"),
     }
     return {kind: f"{count:,} {what}" for kind, (count, what) in counts.items() if count}
+
+
+def _s(count: float) -> str:
+    return "" if count == 1 else "s"

@@ -22,7 +22,7 @@ def report(tmp_path_factory):
             pixels = random.integers(0, 256, (8, 8, 3), np.uint8)
             Image.fromarray(pixels).save(photos / name / FILE.format(index))
     flags = ["--dataset", str(photos), "--random-bits", "3", "--device", "cpu"]
-    assert main(["train", "--out", str(root / "run"), "--steps", "1", *flags]) == 0
+    assert main(["train", "--out", str(root / "run"), "--steps", "1", "--no-check", *flags]) == 0
     assert main(["diagnose", str(root / "run"), "--out", str(root), "--sample", "64"]) == 0
     return SimpleNamespace(folder=root)
 

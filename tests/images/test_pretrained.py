@@ -117,6 +117,15 @@ def test_a_flat_config_a_revision_and_a_pickle_load_as_in_timm(repository, netwo
         assert_close(found.build()[0](images), features(theirs, images, own["mean"], own["std"]))
 
 
+def test_a_prefix_says_where_a_name_is_meant(model, hub, monkeypatch):
+    monkeypatch.chdir(model.parent)
+    shutil.copytree(model, "lab/net")
+    model.rename("test_resnet")
+    assert fetch("local-dir:test_resnet").shape == fetch("lab/net").shape == [3, 24, 24]
+    with pytest.raises(ValueError, match=r"cannot load the encoder hf-hub:lab/net: config\.json"):
+        fetch("hf-hub:lab/net")
+
+
 class Toucher:
     """Unpickling it makes a file."""
 
