@@ -41,7 +41,9 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     if (mean && item % bands == 0 && thread() < order) {
       T* const out = mean + 2 * problem * order + thread();
       // Only a pair's mean is not measured from the first row.
-      out[0] = source.paired ? block.origin()[thread()] : source.unit(problem, 0, thread());
+      const T first = Reader<T>(source.z1, problem)(0, thread());
+      out[0] =
+          source.paired ? block.origin()[thread()] : divided(first, source.divisor(problem, 0));
       out[order] = block.offset()[thread()] + (source.paired ? T(0) : block.origin()[thread()]);
     }
     const auto write_mirrored = [&](T* all, int i, int j, const Tile<T>& tile) {

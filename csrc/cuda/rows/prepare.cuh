@@ -71,9 +71,11 @@ __global__ void __launch_bounds__(kPrepareThreads)
   }
 }
 
-// A block takes some columns of a class, and its warps share the members.
+// A block takes some columns of a class, and its warps share the members. Left to itself, ptxas
+// would spill to fit a fourth block.
 template <typename T>
-__global__ void __launch_bounds__(kPrepareThreads) means_kernel(Source<T> source, const int* only) {
+__global__ void __launch_bounds__(kPrepareThreads, 3)
+    means_kernel(Source<T> source, const int* only) {
   const Matrix<T> sums{reinterpret_cast<T*>(shared_memory), kBlockColumns};
   const int64_t samples = source.samples, columns = source.sizes.columns;
   const int64_t bands = divide_up(columns, kBlockColumns);
@@ -82,9 +84,10 @@ __global__ void __launch_bounds__(kPrepareThreads) means_kernel(Source<T> source
     if ((only && !only[problem]) || source.head(head) != head) continue;
 
     const int64_t left = item % bands * kBlockColumns;
+    const Reader<T> reader(source.z1, problem);
     const auto unit = [&](int64_t row, int q) {
       const int64_t j = left + q * kWarp + lane();
-      return j < columns ? source.unit(problem, row, j) : T(0);
+      return j < columns ? divided(reader(row, j), source.divisor(problem, row)) : T(0);
     };
     // Summing from the class's own first row makes the mean of equal rows exact.
     T own[kLaneColumns], sum[kLaneColumns] = {};

@@ -97,9 +97,6 @@ struct Source : Embeddings {
   FCL_DEVICE T divisor(int64_t problem, int64_t row) const {
     return divisors ? divisors[problem * all_rows() + row] : T(1);
   }
-  FCL_DEVICE T unit(int64_t problem, int64_t row, int64_t column) const {
-    return divided(Reader<T>(z1, problem)(row, column), divisor(problem, row));
-  }
   // A row of no weight becomes zeros, since others may be measured from it.
   FCL_DEVICE T divisor_for(int64_t row, T length) const {
     return weight(row) == 0 ? T(INFINITY) : normalize ? length : T(1);
