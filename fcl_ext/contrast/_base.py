@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fcl_ext._common.matrices import is_anndata
@@ -17,7 +17,7 @@ from fcl_ext.contrast._sweep.pencils.base import Pencil
 from fcl_ext.contrast._sweep.pencils.formed import FormedPencil
 from fcl_ext.contrast._sweep.pencils.unformed import RowPencil
 from fcl_ext.contrast._sweep.plan import SCALINGS
-from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._sweep.rows import Rows
 
 # A stored estimator is its parameters, arrays and numbers, in lists and dicts. Raise this when they
 # change, and convert the older states in __setstate__.
@@ -61,7 +61,8 @@ class ContrastiveTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
             ranks.check_same(**{name: _comparable(value) for name, value in parameters})
 
     def _validate_params(self) -> None:
-        super()._validate_params()
+        # As scikit-learn's, but without get_params, which takes a tenth of a small fit's time.
+        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
         if self.max_features is True:  # scikit-learn would take it for 1.
             raise ValueError("max_features is a number of features, but got True")
 

@@ -18,7 +18,7 @@ from fcl_ext.contrast._inputs import as_rows, check_shares
 from fcl_ext.contrast._labels import Labels, labels_for
 from fcl_ext.contrast._sweep.clusters import ClusterPaths, sweep_clusters, toward_clusters
 from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts, Pencil
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 
 class CCPCA(ContrastiveTransformer):

@@ -22,7 +22,7 @@ from fcl_ext.contrast._inputs import as_rows, check_shares
 from fcl_ext.contrast._labels import as_labels, labels_for
 from fcl_ext.contrast._sweep.pencils.base import Pencil, SetContrast, variances
 from fcl_ext.contrast._sweep.pencils.build import contrast_sets
-from fcl_ext.contrast._sweep.rows.base import Rows, work_type
+from fcl_ext.contrast._sweep.rows import Rows, work_type
 
 
 class AlphaPath(NamedTuple):

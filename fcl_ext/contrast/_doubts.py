@@ -7,7 +7,7 @@ import numpy as np
 from fcl_ext.contrast._held_out_choice import LEAST_ROWS
 from fcl_ext.contrast._labels import as_labels
 from fcl_ext.contrast._sweep.columns import Columns
-from fcl_ext.contrast._sweep.rows.base import chunk_ranges
+from fcl_ext.contrast._sweep.rows import chunk_ranges
 
 
 def unused_marks(y: Any) -> str | None:

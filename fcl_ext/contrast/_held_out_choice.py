@@ -18,7 +18,7 @@ from fcl_ext.contrast._sweep.columns import Columns
 from fcl_ext.contrast._sweep.pencils.base import Pencil, SetContrast
 from fcl_ext.contrast._sweep.pencils.build import contrast_sets
 from fcl_ext.contrast._sweep.plan import for_refits
-from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._sweep.rows import Rows
 
 # The first candidates of each method, from the mildest contrast to the strongest: values of α, or
 # ridges in units of the background's mean variance.

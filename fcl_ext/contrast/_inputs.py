@@ -11,10 +11,8 @@ from torch import Tensor
 
 from fcl_ext._common.matrices import as_csr, in_reach, is_anndata, is_sparse
 from fcl_ext._common.ranks import Ranks
-from fcl_ext.contrast._sweep.rows.base import Rows, as_numpy_type
-from fcl_ext.contrast._sweep.rows.dense import DenseRows, as_tensor
-from fcl_ext.contrast._sweep.rows.sparse import SparseRows
-from fcl_ext.contrast._sweep.rows.tensor import TensorRows
+from fcl_ext.contrast._sweep.rows import DenseRows, Rows, TensorRows, as_numpy_type, as_tensor
+from fcl_ext.contrast._sweep.sparse_rows import SparseRows
 
 _NARROW = (np.dtype(np.float16), np.dtype(np.float32))
 

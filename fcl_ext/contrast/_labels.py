@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fcl_ext._common.matrices import is_anndata
 from fcl_ext._common.ranks import Ranks
-from fcl_ext.contrast._sweep.rows.base import chunk_ranges
+from fcl_ext.contrast._sweep.rows import chunk_ranges
 
 # A column of text keeps the noise label as it was written.
 _NOISE = (-1, "-1")

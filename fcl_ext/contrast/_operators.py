@@ -9,9 +9,7 @@ from torch import Tensor
 
 from fcl_ext.contrast._sweep.clusters import sweep_clusters
 from fcl_ext.contrast._sweep.plan import SCALINGS, fits_one_call
-from fcl_ext.contrast._sweep.rows.base import work_type
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
-from fcl_ext.contrast._sweep.rows.tensor import TensorRows
+from fcl_ext.contrast._sweep.rows import GroupedRows, TensorRows, work_type
 from fcl_ext.contrast._sweep.solvers.matrices import top_eigenpairs
 from fcl_ext.ops.registration import LIBRARY
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcl_ext._common.ranks import Ranks
-from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._sweep.rows import Rows
 
 
 class Fold(NamedTuple):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from fcl_ext._common.matrices import Matrix, as_csr, in_reach
 from fcl_ext.tables._names import NameIndex, distinct_names
 from fcl_ext.tables._sheet import Column, Sheet
-from fcl_ext.tables._wording import counted, listing
+from fcl_ext.tables._wording import counted, quoted
 
 _GENES = "Gene Expression"
 _MATRIX_NAMES = ("*matrix.mtx", "*matrix.mtx.gz")
@@ -78,7 +78,7 @@ def _read_h5ad(
                 "write it again"
             )
         if layer is None and not has_x:
-            raise ValueError(f"it has no X; choose a --layer from {listing(list(places))}")
+            raise ValueError(f"it has no X; choose a --layer from {quoted(list(places))}")
         if layer is not None and not places:
             raise ValueError(f"there is no layer {layer!r}; it has only X")
         values, genes = ("X", "var")
@@ -102,10 +102,10 @@ def _matrix_file(folder: Path) -> Path:
     if len(found) == 1:
         return found[0]
     if found:
-        names = listing([path.name for path in found])
+        names = quoted([path.name for path in found])
         raise ValueError(f"it holds several matrices; give one of {names} as the table")
     inner = sorted(path.parent.name for name in _MATRIX_NAMES for path in folder.glob(f"*/{name}"))
-    advice = f"; try its folder {listing(inner)}" if inner else ""
+    advice = f"; try its folder {quoted(inner)}" if inner else ""
     raise ValueError(f"it is a folder without a 10x matrix.mtx, not a table{advice}")
 
 
@@ -131,7 +131,7 @@ def _read_10x(path: Path, notes: list[str]) -> tuple[Matrix, Any, list[str]]:
     if kinds is not None and len(kinds) == matrix.shape[1] and 0 < (kinds == _GENES).mean() < 1:
         is_gene = (kinds == _GENES).to_numpy()
         others = f"{counted((~is_gene).sum(), 'feature')} of another kind than {_GENES!r}"
-        notes.append(f"Left out {others}: {listing(sorted(set(kinds[~is_gene])))}.")
+        notes.append(f"Left out {others}: {quoted(sorted(set(kinds[~is_gene])))}.")
         matrix, symbols = matrix[:, is_gene], symbols[is_gene]
     return matrix, obs, symbols.tolist()
 

@@ -11,7 +11,7 @@ from fcl_ext._common.matrices import Matrix, assembled, row_blocks
 from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._numbers import NumberReader, is_gap, looks_numeric, rough_numbers
 from fcl_ext.tables._sheet import Sheet
-from fcl_ext.tables._wording import counted, listing
+from fcl_ext.tables._wording import counted, quoted
 
 # A spreadsheet's days from 1919 to 2064; yyyymmdd; Unix seconds and milliseconds from 1979 to 2096.
 _DATE_SPANS = ((7_000, 60_000), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12))
@@ -85,7 +85,7 @@ def _numeric_columns(
 ) -> dict[int, np.ndarray]:
     def note(sentence: str, columns: list[int]) -> None:
         if columns:
-            notes.append(sentence.format(listing([sheet.names[at] for at in columns], 30)))
+            notes.append(sentence.format(quoted([sheet.names[at] for at in columns], 30)))
 
     if not by_name:
         index = [at for at in wanted if sheet.names[at] in sheet.index]
@@ -104,9 +104,9 @@ def _numeric_columns(
     note("Left out {} as dates written as numbers (--columns keeps them).", dates)
     found = {at: values for at, values in found.items() if at not in dates}
     if reader.units:
-        notes.append(f"Read numbers without the unit beside them: {listing(reader.units)}.")
+        notes.append(f"Read numbers without the unit beside them: {quoted(reader.units)}.")
     if assumed := list(reader.assumptions.values()):
-        notes.append(f"Chose the decimal mark to read {listing(assumed)} (--decimal).")
+        notes.append(f"Chose the decimal mark to read {quoted(assumed)} (--decimal).")
     note("Kept {}, which may be codes (--ignore).", [at for at in found if _has_codes(sheet, at)])
     counters = [at for at in found if _is_identifier(words[at], found[at])]
     note("Kept {}, which may only number the rows (--ignore).", counters)
@@ -118,7 +118,7 @@ def _numeric_columns(
             rows = rows[np.isnan(values[rows])]
         if 0 < len(rows) < len(sheet.positions):
             where = (
-                f"{'line' if sheet.separator else 'row'} {listing(sheet.positions[rows].tolist())}"
+                f"{'line' if sheet.separator else 'row'} {quoted(sheet.positions[rows].tolist())}"
             )
             notes.append(f"Kept rows without any number, which may be headings: {where}.")
     return found
@@ -130,7 +130,7 @@ def _fill_gaps(
     counts = np.isnan(values).sum(axis=0)
     if (empty := counts == len(values)).any():
         dropped = [names[at] for at in itertools.compress(indices, empty)]
-        notes.append(f"Left out {counted(len(dropped), 'empty column')}: {listing(dropped, 30)}.")
+        notes.append(f"Left out {counted(len(dropped), 'empty column')}: {quoted(dropped, 30)}.")
         values, counts = values[:, ~empty], counts[~empty]
         indices = list(itertools.compress(indices, ~empty))
     if not indices:
@@ -143,7 +143,7 @@ def _fill_gaps(
         values[gaps, at] = np.clip(known.mean(dtype=float), known.min(), known.max())
     if gappy:
         each = "; ".join(
-            f"{count:,} in {listing([names[indices[at]] for at in alike], 5)}"
+            f"{count:,} in {quoted([names[indices[at]] for at in alike], 5)}"
             for count, alike in itertools.islice(itertools.groupby(gappy, counts.item), 20)
         )
         more = "; fewer in others" if len(set(counts[gappy])) > 20 else ""

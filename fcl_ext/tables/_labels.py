@@ -11,7 +11,7 @@ from natsort import natsort_keygen, ns
 from fcl_ext.tables._names import NameIndex, folded, tidy
 from fcl_ext.tables._numbers import DOUBTFUL_GAPS, GAPS
 from fcl_ext.tables._sheet import Column
-from fcl_ext.tables._wording import counted, listing
+from fcl_ext.tables._wording import counted, quoted
 
 NOISE = -1
 _NATURAL = natsort_keygen(alg=ns.REAL | ns.NOEXP | ns.IGNORECASE)
@@ -28,7 +28,7 @@ def encode_labels(
     names = ["" if folded(name) in blanks else tidy(name) for name in typed]
     gaps = [name for name in typed if name and folded(name) in blanks]
     if merged := _alike(sorted(set(typed) - set(gaps)), tidy):
-        notes.append(f"Merged labels that differ only in spacing: {listing(merged)}.")
+        notes.append(f"Merged labels that differ only in spacing: {quoted(merged)}.")
     if all(re.fullmatch(r"([-−]?\d+([.,]0{1,2})?)?", name) for name in names):
         # A gap makes pandas write whole numbers as 1.0.
         names = [re.sub(r"[.,]0+$", "", name).replace("−", "-") for name in names]
@@ -37,7 +37,7 @@ def encode_labels(
     sizes: Counter[str] = Counter()
     for name, size in zip(names, np.bincount(codes), strict=True):
         sizes[name] += int(size)
-    unlabelled = "without a label" + (f" ({listing(gaps)})" if gaps else "")
+    unlabelled = "without a label" + (f" ({quoted(gaps)})" if gaps else "")
     for name, which in (("", unlabelled), ("-1", "labelled -1")):
         if size := sizes.pop(name, 0):
             notes.append(
@@ -45,9 +45,7 @@ def encode_labels(
             )
     clusters = sorted(sizes, key=_natural_order)
     if alike := _alike(clusters, _letters):
-        notes.append(
-            f"Kept apart labels that differ only in case or punctuation: {listing(alike)}."
-        )
+        notes.append(f"Kept apart labels that differ only in case or punctuation: {quoted(alike)}.")
     for name in [name for name in clusters if folded(name) in DOUBTFUL_GAPS]:
         notes.append(f"Took the label {name!r} for a cluster; --missing={name} makes it noise.")
     number = {name: index for index, name in enumerate(clusters)}

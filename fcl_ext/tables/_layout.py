@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fcl_ext.tables._names import distinct_names, folded
 from fcl_ext.tables._numbers import is_gap, looks_numeric, mostly_numbers, rough_numbers
 from fcl_ext.tables._sheet import Grid, Sheet
-from fcl_ext.tables._wording import counted, listing
+from fcl_ext.tables._wording import counted, quoted
 
 _HEAD = 200  # rows searched for the header
 _SUMMARY = "(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean|合计|合計"
@@ -206,4 +206,4 @@ class Layout:
         texts = [" ".join(filter(None, self._grid.row(at))) for at in rows[:5]]
         texts = [text if len(text) <= 40 else text[:39] + "…" for text in texts]
         places = [f"{self._place(at)}: {text}" for at, text in zip(rows, texts, strict=False)]
-        return listing([*places, *rows[5:]], 5)
+        return quoted([*places, *rows[5:]], 5)

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from fcl_ext.tables._wording import listing
+from fcl_ext.tables._wording import quoted
 
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), *range(0xD800, 0xE000)])
 
@@ -34,7 +34,7 @@ def distinct_names(header: Sequence[str], notes: list[str]) -> list[str]:
             names[index] = f"{name} ({seen[name]})"
             renamed.append(names[index])
     if renamed:
-        notes.append(f"Numbered repeated column names: {listing(renamed)}.")
+        notes.append(f"Numbered repeated column names: {quoted(renamed)}.")
     return names
 
 
@@ -59,14 +59,14 @@ class NameIndex:
         if len(found) == 1:
             return found[0]
         if found:
-            spellings = listing([self._names[index] for index in found])
+            spellings = quoted([self._names[index] for index in found])
             raise ValueError(f"{name!r} could be any of {spellings}")
         absent = f"there is no {self._noun} {name!r}"
         close = difflib.get_close_matches(folded(name), self._loose, n=1)
         if close:
             guess = self._names[self._loose[close[0]][0]]
             raise ValueError(f"{absent}; did you mean {guess!r}?")
-        raise ValueError(f"{absent}; the {self._noun}s are {listing(self._names, 20)}")
+        raise ValueError(f"{absent}; the {self._noun}s are {quoted(self._names, 20)}")
 
     def many(self, patterns: Sequence[str], strict: bool = True) -> set[int]:
         """Each pattern is a name, a comma-separated list, or has the wildcards * and ?."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._names import NameIndex, distinct_names
 from fcl_ext.tables._sheet import ADVICE, Column, Sheet
-from fcl_ext.tables._wording import listing
+from fcl_ext.tables._wording import quoted
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -62,7 +62,7 @@ def read_numpy(path: Path, wanted: Sequence[str], notes: list[str]) -> Sheet:
     key = max(matching or tables, key=lambda each: tables[each].size)
     if len(tables) > 1:
         notes.append(
-            f"Read {key!r} among the arrays {listing(list(tables))}: the largest that fits."
+            f"Read {key!r} among the arrays {quoted(list(tables))}: the largest that fits."
         )
     return _matrix(tables[key], names, labels, notes)
 
@@ -70,7 +70,7 @@ def read_numpy(path: Path, wanted: Sequence[str], notes: list[str]) -> Sheet:
 def _arrays_as_columns(arrays: dict[str, np.ndarray], notes: list[str]) -> Sheet:
     shapes = {array.shape for array in arrays.values()}
     if len(shapes) > 1 or len(next(iter(shapes))) != 1:
-        raise ValueError(f"its arrays are not columns of one length: {listing(sorted(shapes))}")
+        raise ValueError(f"its arrays are not columns of one length: {quoted(sorted(shapes))}")
     columns, positions = list(map(_column, arrays.values())), np.arange(shapes.pop()[0]) + 1
     return Sheet(distinct_names(list(arrays), notes), columns, positions)
 

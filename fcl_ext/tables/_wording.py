@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 
-def listing(names: Sequence[object], most: int = 8) -> str:
+def quoted(names: Sequence[object], most: int = 8) -> str:
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 

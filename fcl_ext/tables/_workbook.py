@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._sheet import ADVICE, Grid
-from fcl_ext.tables._wording import listing
+from fcl_ext.tables._wording import quoted
 
 # Peak bytes of memory per byte of file.
 _GROWTH = 40
@@ -30,7 +30,7 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
             book = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(
-                f"there is no sheet {sheet!r}; the sheets are {listing(book.sheet_names)}"
+                f"there is no sheet {sheet!r}; the sheets are {quoted(book.sheet_names)}"
             )
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
@@ -45,7 +45,7 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
     except (CalamineError, ElementTree.ParseError, zipfile.BadZipFile) as error:
         raise ValueError(f"it cannot be read as a workbook ({error})") from None
     if sheet is None and len(names) > 1:
-        notes.append(f"Read {chosen.name!r}, the largest of the sheets {listing(names)} (--sheet).")
+        notes.append(f"Read {chosen.name!r}, the largest of the sheets {quoted(names)} (--sheet).")
 
     first_row, first_column = chosen.start or (0, 0)
     # A label merged down over its rows is stored in the first of them alone.

@@ -13,7 +13,7 @@ from fcl_ext.contrast._report import verdicts
 from fcl_ext.contrast._report.findings import FORMAT_VERSION, Findings
 from fcl_ext.contrast._validation.validate import validate_fitted
 from fcl_ext.tables import Table
-from fcl_ext.tables._wording import listing
+from fcl_ext.tables._wording import quoted
 
 MAX_CLUSTERS = 1000
 
@@ -34,10 +34,10 @@ def examine_clusters(
             validation = validate_fitted(model, table.values, table.labels, None, seed, progress)
 
     if tiny := [table.clusters[index] for index in np.flatnonzero(model.class_counts_ < 5)]:
-        notes.append(f"Clusters of fewer than five rows say little: {listing(tiny)}.")
+        notes.append(f"Clusters of fewer than five rows say little: {quoted(tiny)}.")
     if at_end := [table.clusters[index] for index in np.flatnonzero(model.at_grid_end_)]:
         notes.append(
-            f"The chosen α is at the end of the grid for {listing(at_end)}, so a better one may "
+            f"The chosen α is at the end of the grid for {quoted(at_end)}, so a better one may "
             "lie beyond (--alphas)."
         )
     names = "scaling", "alpha", "gamma", "align_signs"
@@ -64,7 +64,7 @@ def _check_clusters(table: Table) -> None:
         raise ValueError("no row has a label")
     if count > MAX_CLUSTERS or count > max(10, rows // 2):
         raise ValueError(
-            f"the labels take {count:,} values in {rows:,} rows ({listing(table.clusters, 3)}), "
+            f"the labels take {count:,} values in {rows:,} rows ({quoted(table.clusters, 3)}), "
             f"which looks like a measurement or an identifier; at most {MAX_CLUSTERS:,} clusters, "
             "and half as many as rows, can be contrasted"
         )

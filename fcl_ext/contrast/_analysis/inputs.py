@@ -12,7 +12,7 @@ from fcl_ext.contrast._analysis.progress import stage
 from fcl_ext.tables import Table, read_table
 from fcl_ext.tables._labels import NOISE
 from fcl_ext.tables._names import NameIndex
-from fcl_ext.tables._wording import counted, listing
+from fcl_ext.tables._wording import counted, quoted
 
 
 def read_input(path: Path, **options: Any) -> Table:
@@ -34,10 +34,10 @@ def read_background(path: Path, target: Table, **options: Any) -> Table:
     index = NameIndex(table.features)
     if absent := [name for name in target.features if name not in index]:
         raise ValueError(
-            f"{source} has no numbers for {listing(absent)}; leave them out with --ignore"
+            f"{source} has no numbers for {quoted(absent)}; leave them out with --ignore"
         )
     table = with_columns(table, [index.one(name) for name in target.features])
-    notes = table.notes + [f"Left out what the table lacks: {listing(extra)}."] * bool(extra)
+    notes = table.notes + [f"Left out what the table lacks: {quoted(extra)}."] * bool(extra)
     return dataclasses.replace(table, features=target.features, notes=notes)
 
 

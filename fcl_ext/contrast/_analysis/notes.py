@@ -9,7 +9,7 @@ import numpy as np
 from fcl_ext._common.matrices import row_blocks
 from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.tables import Table
-from fcl_ext.tables._wording import counted, listing
+from fcl_ext.tables._wording import counted, quoted
 
 _LEAST_TELLING_COLUMNS = 5
 
@@ -32,7 +32,7 @@ def constant_column_notes(table: Table) -> list[str]:
     if not varies.any():
         raise ValueError("every column is constant, so there is nothing to contrast")
     names = [table.features[index] for index in np.flatnonzero(~varies)]
-    note = f"Gave contribution 0 to {counted(len(names), 'constant column')}: {listing(names)}."
+    note = f"Gave contribution 0 to {counted(len(names), 'constant column')}: {quoted(names)}."
     return [note] if names else []
 
 

@@ -7,7 +7,7 @@ from fcl_ext.contrast import CCPCA, CPCA
 from fcl_ext.contrast._alphas import alpha_grid
 from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.contrast._sweep.plan import Representation, plan_fit
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 from fcl_ext.tables import Table
 
 _MOST_DRAWN_ROWS = 10_000

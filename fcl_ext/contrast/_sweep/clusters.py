@@ -20,7 +20,7 @@ from fcl_ext.contrast._sweep.pencils.build import contrast_clusters
 from fcl_ext.contrast._sweep.pencils.formed import FormedPencil
 from fcl_ext.contrast._sweep.pencils.unformed import RowPencil, sweep_together
 from fcl_ext.contrast._sweep.plan import SCALINGS, Plan, Solver, plan_fit
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 
 class ClusterPaths(NamedTuple):

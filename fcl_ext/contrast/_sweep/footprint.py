@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from fcl_ext.contrast._sweep.rows import base
+from fcl_ext.contrast._sweep import rows
 from fcl_ext.contrast._sweep.solvers.steps import MOST_RUNNING
 
 # One far outlier narrows ccPCA's bins to a number of order n^(5/6). Past this, axes take turns.
@@ -70,7 +70,7 @@ def _total(sizes: Sizes, pencils: int, working: int) -> Footprint:
     """Adds what all representations need: the results, chunks of rows, and ccPCA's histograms."""
     axes = sizes.pencils * sizes.alphas
     path = axes * sizes.components * sizes.features * sizes.itemsize
-    chunks = 3 * min(base.CHUNK_BYTES, sizes.rows * (sizes.features * sizes.itemsize + 32))
+    chunks = 3 * min(rows.CHUNK_BYTES, sizes.rows * (sizes.features * sizes.itemsize + 32))
     bins = min(MOST_BINS, axes * sizes.rows) * 8 * (2 + torch.get_num_threads())
     kept = pencils + path
     return Footprint(kept + working + 4 * path + chunks + bins + _SMALL_CHANGE, kept)

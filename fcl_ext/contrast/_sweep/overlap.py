@@ -19,8 +19,7 @@ from fcl_ext._common.ranks import ALONE, Ranks
 from fcl_ext.contrast._sweep import footprint, products
 from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts
 from fcl_ext.contrast._sweep.plan import Plan, Representation
-from fcl_ext.contrast._sweep.rows.base import CHUNK_BYTES
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import CHUNK_BYTES, GroupedRows
 
 _PRODUCTS_PER_CALL = 5e10
 

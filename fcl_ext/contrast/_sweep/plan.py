@@ -5,7 +5,6 @@ function each: the precision of a series of refits, and the solver for each swee
 matrices, which a model can be asked for long after its fit.
 """
 
-import copy
 from contextlib import suppress
 from enum import Enum
 from typing import Literal, NamedTuple
@@ -15,8 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from fcl_ext.contrast._sweep import footprint, products
-from fcl_ext.contrast._sweep.rows.base import Rows, as_numpy_type, chunk_ranges
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows, Rows, as_numpy_type, chunk_ranges
 
 # The position is the scaling's number in the native operators.
 SCALINGS = ("pooled", "separate", "none")
@@ -192,10 +190,8 @@ def for_refits(rows: Rows, scaling: str) -> Rows:
     Their rounding is far below the difference between two samples, unless the columns have large
     offsets or, unscaled, very different spreads.
     """
-    rough = copy.copy(rows)
-    rough.dtype, rough.is_rough = torch.float32, True
     if rows.is_sparse and _is_many(rows.features):
-        return rough  # The passes over the rows see for themselves when they need float64.
+        return rows.roughly()  # The passes see for themselves when they need float64.
     if min(rows.count, rows.features) < _LEAST_NARROWED:
         return rows
     sample = rows.take(np.linspace(0, rows.count - 1, _SAMPLED_ROWS).astype(int))
@@ -206,7 +202,7 @@ def for_refits(rows: Rows, scaling: str) -> Rows:
         return rows
     if scaling == "none" and spreads.max() > 30 * np.median(spreads):
         return rows
-    return rough
+    return rows.roughly()
 
 
 # From this order on, a Cholesky factor for each of a few vectors beats one tridiagonal reduction.

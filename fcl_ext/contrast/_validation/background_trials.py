@@ -18,7 +18,7 @@ from fcl_ext.contrast._resampling import Fold, stratified_half
 from fcl_ext.contrast._sweep.pencils.base import SetContrast
 from fcl_ext.contrast._sweep.pencils.build import contrast_sets
 from fcl_ext.contrast._sweep.plan import for_refits
-from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._sweep.rows import Rows
 
 
 class BackgroundTrials:

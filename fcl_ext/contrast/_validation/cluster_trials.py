@@ -21,7 +21,7 @@ from fcl_ext.contrast._sweep.overlap import score_overlaps
 from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts
 from fcl_ext.contrast._sweep.pencils.build import contrast_clusters
 from fcl_ext.contrast._sweep.plan import for_refits, plan_fit
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 
 class ClusterTrials:

@@ -16,7 +16,7 @@ from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.contrast._labels import labels_for
 from fcl_ext.contrast._sweep.pencils.build import contrast_sets
 from fcl_ext.contrast._sweep.plan import for_refits
-from fcl_ext.contrast._sweep.rows.base import Rows
+from fcl_ext.contrast._sweep.rows import Rows
 from fcl_ext.contrast._validation.validate import Validation
 from fcl_ext.contrast.plots import _heatmap, _marks, _samples
 from fcl_ext.contrast.plots._base import ContributionPlots

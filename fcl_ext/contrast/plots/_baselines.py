@@ -12,8 +12,7 @@ from fcl_ext._common.matrices import Matrix, dense
 from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.contrast._sweep.pencils.row_products import scatter_products
 from fcl_ext.contrast._sweep.plan import Representation, plan_fit
-from fcl_ext.contrast._sweep.rows.base import Rows
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows, Rows
 from fcl_ext.contrast.plots._samples import standardised
 
 # Later steps only fit the noise of these rows more closely.

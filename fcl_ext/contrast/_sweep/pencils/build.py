@@ -4,8 +4,7 @@ from fcl_ext._common.ranks import ALONE, Ranks
 from fcl_ext.contrast._sweep.pencils import covariances, span, unformed
 from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts, SetContrast
 from fcl_ext.contrast._sweep.plan import Plan, Representation, plan_fit, require_room
-from fcl_ext.contrast._sweep.rows.base import Rows
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows, Rows
 
 # Each module has a function of_sets and a function of_clusters.
 _BUILDERS = {

@@ -14,7 +14,7 @@ from fcl_ext.contrast._sweep.moments import Moments, check_finite, leave_each_ou
 from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts, Pencil, SetContrast
 from fcl_ext.contrast._sweep.pencils.formed import FormedPencil
 from fcl_ext.contrast._sweep.plan import Plan
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 
 def of_sets(rows: GroupedRows, plan: Plan) -> SetContrast:

@@ -12,9 +12,7 @@ from fcl_ext._common.ranks import Ranks
 from fcl_ext.contrast._sweep.columns import Columns
 from fcl_ext.contrast._sweep.moments import Moments, check_finite, leave_each_out, merge
 from fcl_ext.contrast._sweep.plan import Plan, is_copied
-from fcl_ext.contrast._sweep.rows.base import Rows
-from fcl_ext.contrast._sweep.rows.dense import DenseRows
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import DenseRows, GroupedRows, Rows
 from fcl_ext.contrast._sweep.solvers.rules import Space
 
 # Rows are not centred, since that would fill their zeros. Past this ratio of a column's mean to its

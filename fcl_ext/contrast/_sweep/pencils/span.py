@@ -9,7 +9,7 @@ from fcl_ext.contrast._sweep.pencils.base import ClusterContrasts, Pencil, SetCo
 from fcl_ext.contrast._sweep.pencils.formed import FormedPencil
 from fcl_ext.contrast._sweep.plan import Plan
 from fcl_ext.contrast._sweep.products import product, rough_span, row_basis
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 
 def of_sets(rows: GroupedRows, plan: Plan) -> SetContrast:

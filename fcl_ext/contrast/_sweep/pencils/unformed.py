@@ -16,7 +16,7 @@ from fcl_ext.contrast._sweep.pencils.base import (
 )
 from fcl_ext.contrast._sweep.pencils.row_products import EachRest, RowProducts, TwoSets
 from fcl_ext.contrast._sweep.plan import Plan
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 from fcl_ext.contrast._sweep.solvers import rules
 from fcl_ext.contrast._sweep.solvers.davidson import Problems, search
 from fcl_ext.contrast._sweep.solvers.rules import Pairs, Rule

@@ -25,7 +25,9 @@ def top_differences(
     target: NDArray, background: NDArray, alphas: NDArray, k: int
 ) -> tuple[NDArray, NDArray]:
     """The same of arrays: eigenvalues [q, k] and unit eigenvectors [q, k, r]."""
-    values, vectors = top_eigenpairs(*map(from_numpy, (target, background, alphas)), k)
+    values, vectors = top_eigenpairs(
+        from_numpy(target), from_numpy(background), from_numpy(alphas), k
+    )
     return values.numpy(), vectors.numpy()
 
 

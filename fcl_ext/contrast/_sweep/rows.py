@@ -1,8 +1,11 @@
-"""What a fit may ask of its rows. Answers come a chunk at a time, so no step copies them all."""
+"""What a fit may ask of its rows. Answers come a chunk at a time, so no step copies them all.
 
-import copy
+The dense and the tensor form are here, and the sparse one in sparse_rows.py.
+"""
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fcl_ext._common.ranks import ALONE, Ranks
 from fcl_ext.contrast._sweep.moments import Moments, check_finite
 from fcl_ext.contrast._sweep.products import CPU, device_product, product, working_device
 
@@ -37,6 +41,11 @@ def as_torch_type(dtype: np.dtype) -> torch.dtype:
     return torch.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else torch.float64
 
 
+def as_tensor(values: NDArray, dtype: torch.dtype) -> Tensor:
+    # torch takes neither read-only memory nor negative strides.
+    return torch.from_numpy(np.require(values, as_numpy_type(dtype), ["C", "A", "W", "E"]))
+
+
 class Rows(ABC):
     """Some or all rows of a caller's matrix, which is shared and never written to.
 
@@ -61,11 +70,15 @@ class Rows(ABC):
 
     def take(self, chosen: slice | NDArray) -> "Rows":
         """The rows that a slice, a mask or their numbers select. Nothing is read yet."""
-        part, numbers = copy.copy(self), self._numbers
-        if isinstance(numbers, range) and not isinstance(chosen, slice):
+        numbers = self._numbers
+        if isinstance(chosen, slice):
+            return self._replace(_numbers=numbers[chosen])
+        if isinstance(numbers, range):
             numbers = np.arange(numbers.start, numbers.stop)
-        part._numbers = numbers[chosen]
-        return part
+        return self._replace(_numbers=numbers[chosen])
+
+    def roughly(self) -> "Rows":
+        return self._replace(dtype=torch.float32, is_rough=True)
 
     @abstractmethod
     def read(self, dtype: torch.dtype) -> Tensor:
@@ -91,10 +104,7 @@ class Rows(ABC):
     def projections(self, origin: NDArray, weights: NDArray) -> Iterator[tuple[slice, Tensor]]:
         """``(rows - origin) @ weights.T`` on the CPU, a chunk at a time."""
         device = working_device(self.device, self.dtype)
-        centre, axes = (
-            torch.tensor(each, dtype=self.dtype, device=CPU).to(device)
-            for each in (origin, weights)
-        )
+        centre, axes = (as_tensor(each, self.dtype).to(device) for each in (origin, weights))
         for span, chunk in self.chunks(self.dtype):
             centred = chunk - centre
             check_finite(centred.sum(dim=0, keepdim=True).cpu().numpy())
@@ -124,8 +134,92 @@ class Rows(ABC):
         factors *= product(values, weights) - centres
         totals += product(factors.T, values.T)
 
+    def _replace(self, **changes: Any) -> "Rows":
+        other = object.__new__(type(self))  # copy.copy would show in the time of a small fit.
+        other.__dict__.update(self.__dict__, **changes)
+        return other
+
     @property
     def _index(self) -> slice | NDArray:
         """These rows' places in ``values``."""
         numbers = self._numbers
         return slice(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+
+class DenseRows(Rows):
+    """Of an array or a memory map."""
+
+    def __init__(self, values: NDArray) -> None:
+        super().__init__(values, as_torch_type(values.dtype))
+
+    @classmethod
+    def copy_of(cls, rows: Rows) -> "DenseRows":
+        """Any rows as one array of their working type."""
+        values = np.empty((rows.count, rows.features), as_numpy_type(rows.dtype))
+        for span, chunk in rows.chunks(rows.dtype):
+            values[span] = chunk.cpu().numpy()
+        return cls(values)
+
+    def read(self, dtype: torch.dtype) -> Tensor:
+        return as_tensor(self.values[self._index], dtype)
+
+
+class TensorRows(Rows):
+    """Of a dense tensor, which is read on its own device."""
+
+    def __init__(self, values: Tensor) -> None:
+        super().__init__(values.detach(), work_type(values.dtype), values.device)
+        self.reads_in_place = values.is_cpu and values.dtype == self.dtype
+
+    def read(self, dtype: torch.dtype) -> Tensor:
+        index = self._index
+        chosen = index if isinstance(index, slice) else torch.from_numpy(index).to(self.device)
+        return self.values[chosen].to(working_device(self.device, dtype)).to(dtype)
+
+
+@dataclass(frozen=True)
+class GroupedRows:
+    """All the rows of one fit: cPCA's target and background, or ccPCA's clusters and its noise.
+
+    ``parts`` are this rank's rows. The other fields speak of all ranks, and are the same on each.
+    """
+
+    parts: list[Rows]
+    labels: Callable[[slice], NDArray] | None  # a lone part's groups; else part i is group i
+    groups: int
+    count: int
+    dtype: torch.dtype
+    is_sparse: bool  # any part
+    is_rough: bool  # every part
+    ranks: Ranks
+
+    @classmethod
+    def of(
+        cls,
+        parts: list[Rows],
+        ranks: Ranks = ALONE,
+        *,
+        groups: int = 2,
+        labels: Callable[[slice], NDArray] | None = None,
+    ) -> "GroupedRows":
+        own = [(part.count, part.dtype, part.is_sparse, part.is_rough) for part in parts]
+        every = [part for share in ranks.gather(own) for part in share]
+        counts, _, are_sparse, are_rough = zip(*every, strict=True)
+        dtype = work_type(*(dtype for count, dtype, _, _ in every if count))
+        return cls(
+            parts, labels, groups, sum(counts), dtype, any(are_sparse), all(are_rough), ranks
+        )
+
+    @property
+    def features(self) -> int:
+        return self.parts[0].features
+
+    def groups_in(self, part: int, span: slice) -> NDArray:
+        """The int64 group of each row in a span of one part."""
+        return self.labels(span) if self.labels else np.full(span.stop - span.start, part)
+
+    def chunks(self, dtype: torch.dtype) -> Iterator[tuple[Tensor, Tensor]]:
+        """A pass over this rank's share: rows on their device, and their groups on the CPU."""
+        for at, part in enumerate(self.parts):
+            for span, chunk in part.chunks(dtype):
+                yield chunk, torch.from_numpy(self.groups_in(at, span))

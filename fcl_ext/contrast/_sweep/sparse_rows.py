@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, from_numpy
 
 from fcl_ext.contrast._sweep.moments import Moments, check_finite
-from fcl_ext.contrast._sweep.rows.base import Rows, as_torch_type
-from fcl_ext.contrast._sweep.rows.dense import as_tensor
+from fcl_ext.contrast._sweep.rows import Rows, as_tensor, as_torch_type
 
 # Bounds the wait after Ctrl-C, and how much of a memory map a step needs at once.
 _MOST_ENTRIES = 1 << 24
