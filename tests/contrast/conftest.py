@@ -29,7 +29,7 @@ def set_threads():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.base.CHUNK_BYTES", 4096)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.CHUNK_BYTES", 4096)
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def device_route(monkeypatch, in_steps):
 def in_rows(monkeypatch):
     """Narrow tables are planned as those of many features are."""
     monkeypatch.setattr("fcl_ext.contrast._sweep.plan._is_many", lambda features: True)
-    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.sparse._MOST_ENTRIES", 1500)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.sparse_rows._MOST_ENTRIES", 1500)
 
 
 @pytest.fixture
@@ -61,9 +61,9 @@ def matrix_solver(monkeypatch):
 
 
 @pytest.fixture
-def no_sections(monkeypatch):
-    """Pages without the clusters' own sections, whose plots take most of a page's time."""
-    monkeypatch.setattr("fcl_ext.contrast._report.pages.MAX_SECTIONS", 0)
+def sections(monkeypatch):
+    """Takes how many clusters get a section of their own, whose plots are most of a page's time."""
+    return lambda most: monkeypatch.setattr("fcl_ext.contrast._report.pages.MAX_SECTIONS", most)
 
 
 def _save(path, header, values, labels=None):

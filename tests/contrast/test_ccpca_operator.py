@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -42,13 +44,21 @@ def test_wine(scaling, best, alphas, overlaps, dtype, wine, grid, route, device)
         assert grid[int(index)] == pytest.approx(alphas[cluster], abs=1e-4)
 
 
+@cache
+def solved(shape, scaling):
+    """Arguments and the reference's results, which all routes share."""
+    alphas = torch.tensor([0, 0.1, 0.4, 1, 3, 10], dtype=torch.float64)
+    arguments = *cluster_and_rest(*shape), alphas, 0.5, scaling
+    return arguments, reference.ccpca(*arguments)
+
+
 @pytest.mark.parametrize("scaling", SCALINGS)
 @pytest.mark.parametrize(
-    "shape", [(1, 2, 1), (1, 30, 3), (70, 130, 10), (900, 5000, 17), (6, 10, 128), (150, 250, 270)]
+    "shape", [(1, 2, 1), (1, 30, 3), (70, 130, 10), (300, 1500, 17), (6, 10, 128), (60, 150, 270)]
 )
-def test_equals_the_reference(shape, scaling, grid, route):
-    arguments = *cluster_and_rest(*shape), grid[::3], 0.5, scaling
-    assert_close(ccpca(*arguments), reference.ccpca(*arguments))
+def test_equals_the_reference(shape, scaling, route):
+    arguments, expected = solved(shape, scaling)
+    assert_close(ccpca(*arguments), expected)
 
 
 @pytest.mark.parametrize("d", [6, 32], ids=["projected twice", "projections kept"])

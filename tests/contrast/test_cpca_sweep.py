@@ -1,3 +1,6 @@
+from functools import cache
+from itertools import product
+
 import pytest
 import torch
 from contrast import reference
@@ -29,12 +32,12 @@ def assert_top_eigenpairs(a, b, alphas, k=1):
     assert values.dtype == vectors.dtype == a.dtype
     tolerance = 32 * torch.finfo(a.dtype).eps
     a, b, values, vectors = (each.double().cpu() for each in (a, b, values, vectors))
-    norm_a, norm_b = (torch.linalg.eigvalsh(each).abs().max() for each in (a, b))
+    spectrum = cache(lambda alpha: torch.linalg.eigvalsh(a - alpha * b))
+    norm_a = spectrum(0.0).abs().max()
+    norm_b = norm_a if torch.equal(a, b) else torch.linalg.eigvalsh(b).abs().max()
     for alpha, value, vector in zip(alphas.tolist(), values, vectors, strict=True):
         contrast, norm = a - alpha * b, norm_a + abs(alpha) * norm_b
-        assert (
-            value - torch.linalg.eigvalsh(contrast)[-k:].flip(0)
-        ).abs().max() <= tolerance * norm
+        assert (value - spectrum(alpha)[-k:].flip(0)).abs().max() <= tolerance * norm
         assert (vector @ contrast - value[:, None] * vector).norm(dim=1).max() <= tolerance * norm
         assert (vector @ vector.T - torch.eye(k)).abs().max() <= tolerance
         assert (vector.amax(1) >= -vector.amin(1)).all()
@@ -63,8 +66,13 @@ def test_equals_the_reference_in_sign_too(d, k, grid):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("d", SIZES)
-@pytest.mark.parametrize("size", [1e-30, 1e-13, 1e-1, 1e30])
-@pytest.mark.parametrize("kind", ["zero", "identity", "rank one", "diagonal", "tied"])
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [
+        ("zero", 1),
+        *product(["identity", "rank one", "diagonal", "tied"], [1e-30, 1e-13, 1e-1, 1e30]),
+    ],
+)
 def test_degenerate_matrices(kind, size, d, dtype):
     matrix = {
         "zero": lambda: torch.zeros(d, d),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
 from fcl_ext import CCPCA, CPCA
 from fcl_ext.contrast import AlphaPath, validate
@@ -53,7 +54,7 @@ def test_a_stored_model_gives_what_it_gave_and_what_a_new_fit_gives(number, rout
     assert len(entries) >= 3
     for entry in entries:
         old = entry["model"]
-        new = type(old)(**old.get_params()).fit(x, y)
+        new = clone(old).fit(x, y)
         assert vars(old).keys() == vars(new).keys()
         for model in old, new, opened(pickle.dumps(old)):
             assert_allclose(model.transform(x), entry["scores"], atol=1e-6)

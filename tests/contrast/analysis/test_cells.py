@@ -90,7 +90,8 @@ def test_a_whole_sparse_matrix_gets_a_verdict_and_a_page(tmp_path, contrast):
     assert report.scores[61][:3] == ["background", "1", "cell0-1"]
 
 
-def test_clusters_come_from_obs_and_raw_counts_get_a_note(tmp_path, contrast):
+def test_clusters_come_from_obs_and_raw_counts_get_a_note(tmp_path, contrast, sections):
+    sections(1)
     adata = cells(1200)
     report = contrast(tmp_path, saved(adata, tmp_path), "--label", "type", "--alphas", 0, 1)
     expected = CCPCA(alphas=[0, 1]).fit(adata.X.toarray(), adata.obs["type"])

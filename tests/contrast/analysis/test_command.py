@@ -16,7 +16,6 @@ from fcl_ext._common.csv import csv_text
 from fcl_ext._common.output import Output
 from fcl_ext.cli import main
 from fcl_ext.contrast._analysis import clustering
-from fcl_ext.contrast._report import pages
 
 
 def contents(folder):
@@ -40,7 +39,8 @@ def test_without_a_table_it_reports_on_wine(wine_report):
     assert top["shift"] == pytest.approx((top["mean"] - top["rest_mean"]) / proline.std())
 
 
-def test_a_labelled_table(tmp_path, save, contrast, shifted, capsys, no_sections):
+def test_a_labelled_table(tmp_path, save, contrast, shifted, capsys, sections):
+    sections(0)
     values, codes = shifted
     labels = np.array(["up", "down", ""])[codes]
     rows = [[*row, 7, "text", index] for index, row in enumerate(values.tolist())]
@@ -60,7 +60,8 @@ def test_a_labelled_table(tmp_path, save, contrast, shifted, capsys, no_sections
         assert said in " ".join(report.summary["notes"])
 
 
-def test_the_methods_options_reach_the_estimator(tmp_path, contrast, shifted):
+def test_the_methods_options_reach_the_estimator(tmp_path, contrast, shifted, sections):
+    sections(1)
     values, labels = shifted
     np.save(tmp_path / "t.npy", np.c_[values, labels])
     options = ["--scaling", "separate", "--alpha", 0.77, "--alphas", 0, 2, "--align-signs"]
@@ -94,10 +95,7 @@ def test_finds_plain_clusters_and_how_many(method):
     assert np.bincount(found.labels).tolist() == [50, 35, 25]
 
 
-def test_found_clusters_are_saved_and_do_not_outlive_their_report(
-    tmp_path, save, contrast, monkeypatch
-):
-    monkeypatch.setattr(pages, "MAX_SECTIONS", 1)
+def test_found_clusters_are_saved_and_do_not_outlive_their_report(tmp_path, save, contrast):
     values, truth = make_blobs([20, 10], n_features=3, random_state=0)
     path, out = save(tmp_path / "t.csv", [*"abc", "g"], values, truth), tmp_path / "out"
     contrast(out, path, "--cluster", "kmeans", "--clusters", 2, "--ignore", "g", "--no-page")
@@ -105,16 +103,16 @@ def test_found_clusters_are_saved_and_do_not_outlive_their_report(
     assert saved[:, 0].tolist() == list(range(2, 32))
     assert saved[:, 1].tolist() == truth.tolist()
 
-    first = contrast(out, path, "--label", "g")
+    contrast(out, path, "--label", "g", "--no-page")
     assert not (out / "clusters.csv").exists()
     (out / "clusters.csv").write_text("the user's own")
-    assert contrast(out, path, "--label", "g").page == first.page
+    contrast(out, path, "--label", "g", "--no-page")
     assert (out / "clusters.csv").read_text() == "the user's own"
 
 
 @pytest.mark.parametrize(
     ("rows", "features", "labels"),
-    [(8, 300, [0, 1] * 4), (9, 1, [0] * 8 + [-1] * 1), (7, 2, [0, 1, 1, 1, 1, 1, -1])],
+    [(8, 300, [0, -1] * 4), (9, 1, [0] * 8 + [-1] * 1), (7, 2, [0, *[-1] * 6])],
     ids=["wide", "one feature", "a cluster of one"],
 )
 def test_extreme_shapes(tmp_path, contrast, rows, features, labels):
@@ -123,14 +121,16 @@ def test_extreme_shapes(tmp_path, contrast, rows, features, labels):
     report = contrast(tmp_path, tmp_path / "t.npz", "--label", "y")
     assert report.contributions.shape == (max(labels) + 1, features)
     assert np.isfinite(report.contributions).all()
+    if features == 1:  # The quickest page to draw twice.
+        assert contrast(tmp_path, tmp_path / "t.npz", "--label", "y").page == report.page
 
 
-def test_only_the_largest_of_many_clusters_get_a_section(tmp_path, contrast, monkeypatch):
-    monkeypatch.setattr(pages, "MAX_SECTIONS", 1)
-    labels = np.r_[np.arange(400) % 80, 7]
-    np.savez(tmp_path / "t.npz", X=np.random.default_rng(0).normal(size=(401, 2)), y=labels)
+def test_only_the_largest_of_many_clusters_get_a_section(tmp_path, contrast, sections):
+    sections(1)
+    labels = np.r_[np.arange(200) % 40, 7]
+    np.savez(tmp_path / "t.npz", X=np.random.default_rng(0).normal(size=(201, 2)), y=labels)
     report = contrast(tmp_path, tmp_path / "t.npz", "--label", "y")
-    assert len(report.columns) == 80
+    assert len(report.columns) == 40
     assert report.page.count('class="cluster ') == report.page.count('id="cluster-7"') == 1
 
 

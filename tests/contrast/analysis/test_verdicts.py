@@ -80,7 +80,8 @@ def test_noise_gets_no_features_in_the_terminal(noise_report, tmp_path, contrast
     )
 
 
-def test_found_clusters_get_no_verdict_and_the_reason(tmp_path, contrast, capsys):
+def test_found_clusters_get_no_verdict_and_the_reason(tmp_path, contrast, capsys, sections):
+    sections(1)
     np.save(tmp_path / "t.npy", np.random.default_rng(0).normal(size=(60, 2)))
     report = contrast(tmp_path, tmp_path / "t.npy", "--cluster", "kmeans", "--clusters", 2)
     for cluster in report.summary["clusters"]:

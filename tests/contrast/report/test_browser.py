@@ -12,7 +12,9 @@ NAMES = [
 
 
 def contents(elements):
-    return [element.get_attribute("textContent") for element in elements]
+    """In one request to the browser, since a page has hundreds of labels."""
+    script = "return arguments[0].map(e => e.textContent)"
+    return elements and elements[0].parent.execute_script(script, elements)
 
 
 def test_every_plot_is_drawn_and_every_link_lands(browser, show, wine_report):
@@ -23,13 +25,16 @@ def test_every_plot_is_drawn_and_every_link_lands(browser, show, wine_report):
         summary.click()
     plots = find("figure svg")
     assert len(plots) == 1 + 3 * 4
-    assert all(plot.is_displayed() and plot.size["height"] > 100 for plot in plots)
-    assert sum(plot.size["height"] > 200 for plot in plots) == 1 + 3 * 3
+    shown = "return arguments[0].map(e => e.checkVisibility() * e.getBoundingClientRect().height)"
+    heights = np.array(browser.execute_script(shown, plots))
+    assert (heights > 100).all()
+    assert (heights > 200).sum() == 1 + 3 * 3
     assert contents(find("svg text")).count("chosen") == 3
 
     ids = browser.execute_script("return [...document.querySelectorAll('[id]')].map(e => e.id)")
     assert len(ids) == len(set(ids))
-    assert {link.get_attribute("hash")[1:] for link in find("a")} <= set(ids)
+    links = browser.execute_script("return arguments[0].map(e => e.hash.slice(1))", find("a"))
+    assert set(links) <= set(ids)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 
@@ -69,7 +74,10 @@ def test_the_page_fits_the_screen(browser, show, wine_report, width):
 
 
 @pytest.mark.parametrize("with_background", [False, True])
-def test_names_stay_text(browser, show, tmp_path, save, contrast, shifted, with_background):
+def test_names_stay_text(
+    browser, show, tmp_path, save, contrast, shifted, sections, with_background
+):
+    sections(1)
     values, codes = shifted
     labels = np.array(["<b>bold</b>", "<i>x</i>", ""])[codes]
     path = save(tmp_path / "<u>.csv", [*NAMES, "<s>", "g"], [[*r, "t"] for r in values], labels)

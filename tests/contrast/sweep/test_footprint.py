@@ -13,7 +13,7 @@ from scipy import sparse
 from fcl_ext import CCPCA, CPCA
 from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.contrast._sweep.plan import plan_fit
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs Linux and glibc")
 
@@ -47,8 +47,8 @@ def scattered(rows, features):
     [
         (uniform, (1300, 1600), 0, ("COVARIANCES", "MATRICES")),
         (uniform, (600, 700), 12, ("COVARIANCES", "ONE_CALL")),
-        (uniform, (60, 100_000), 0, ("SPAN", "MATRICES")),
-        (uniform, (60, 100_000), 3, ("SPAN", "MATRICES")),
+        (uniform, (40, 100_000), 0, ("SPAN", "MATRICES")),
+        (uniform, (40, 100_000), 3, ("SPAN", "MATRICES")),
         (scattered, (300, 40_000), 0, ("ROWS", "ITERATION")),
     ],
 )

@@ -11,7 +11,7 @@ from fcl_ext._common import memory
 from fcl_ext.contrast._inputs import as_rows
 from fcl_ext.contrast._sweep import plan
 from fcl_ext.contrast._sweep.plan import for_refits, matrix_solver, plan_fit
-from fcl_ext.contrast._sweep.rows.grouped import GroupedRows
+from fcl_ext.contrast._sweep.rows import GroupedRows
 
 
 @pytest.fixture(autouse=True)

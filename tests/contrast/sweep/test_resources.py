@@ -24,7 +24,7 @@ def peak_bytes(call):
 
 @pytest.mark.parametrize("estimator", [CPCA, CCPCA])
 def test_a_memory_map_ten_times_as_long_takes_no_more_memory(estimator, tmp_path, monkeypatch):
-    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.base.CHUNK_BYTES", 1 << 19)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.CHUNK_BYTES", 1 << 19)
     rng = np.random.default_rng(0)
     np.save(tmp_path / "x.npy", rng.integers(256, size=(300_000, 8), dtype=np.uint8))
     x, y = np.load(tmp_path / "x.npy", mmap_mode="r"), rng.integers(3, size=300_000)

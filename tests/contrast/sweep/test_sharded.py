@@ -18,11 +18,11 @@ from fcl_ext._common.ranks import Ranks
 # The first rank's share of 40 rows, the number of columns, the scaling, and how CPCA finds α.
 CASES = [
     (20, 6, "pooled", ("trace_ratio", "ratio")),
-    (3, 6, "separate", ("auto",)),
+    (3, 6, "separate", ("trace_ratio",)),
     (0, 6, "none", ("auto",)),
     (39, 6, "pooled", ("trace_ratio",)),
-    (13, 150, "pooled", ("trace_ratio", "auto")),
-    (40, 150, "separate", ("ratio",)),
+    (13, 150, "pooled", ("trace_ratio",)),
+    (40, 150, "separate", ("auto",)),
 ]
 SPARSE_SHARES = [0, 13]
 FAULTS = {

@@ -17,8 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from fcl_ext import CCPCA, CPCA
 from fcl_ext.contrast import annotate, validate
 from fcl_ext.contrast._sweep.pencils.row_products import scatter_products
-from fcl_ext.contrast._sweep.rows.sparse import SparseRows
 from fcl_ext.contrast._sweep.solvers.rules import Space
+from fcl_ext.contrast._sweep.sparse_rows import SparseRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse ... tensor", "ignore:Constructing a DIA")
 SCALINGS = ["pooled", "separate", "none"]
@@ -101,7 +101,7 @@ def test_a_top_eigenvector_that_the_search_missed_is_found_by_the_check(in_rows,
         return starts[-1]
 
     monkeypatch.setattr(Space, "random", blind_at_first)
-    monkeypatch.setattr("fcl_ext.contrast._sweep.rows.sparse._MOST_ENTRIES", 1 << 20)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.sparse_rows._MOST_ENTRIES", 1 << 20)
     model, dense = (CPCA(1, scaling="none").fit(each) for each in (x, x.toarray()))
     assert len(starts) > 2
     assert_allclose(model.components_, dense.components_, atol=1e-6)
