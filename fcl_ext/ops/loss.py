@@ -80,8 +80,8 @@ def grouped_loss(
     if top is not None and top >= views[0].shape[-1]:
         top = None
     needs_eigh = arguments.needs_eigenvalues(objective, top)
-    # Pooling chooses for each of its steps.
-    backend = "native" if across_ranks else choose(views, labels, needs_eigh)
+    # Across ranks the rows only give moments, and pooling chooses the solver itself.
+    backend = choose(views, labels, needs_eigh, only_scatter=across_ranks)
     wanted = may_need_gradient(views)
     call = _FisherLoss(
         backend, reg, margin, objective, average, top, wanted, normalize, across_ranks

@@ -115,7 +115,6 @@ def test_the_monitor(shape, like_apple):
     torch.testing.assert_close(found, scores("cpu"), rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.xfail(strict=True, reason="the backward takes the native kernel on every device")
 @pytest.mark.parametrize("objective", ["logdet", "margin"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_pooling_over_ranks_reads_the_host_only_in_eigh(
