@@ -53,6 +53,13 @@ def in_rows(monkeypatch):
 
 
 @pytest.fixture
+def no_room_for_matrices(monkeypatch, in_rows):
+    """Dense tables are planned as those whose covariances exceed the memory are."""
+    monkeypatch.setattr("fcl_ext.contrast._sweep.plan._has_room", lambda *_: False)
+    monkeypatch.setattr("fcl_ext.contrast._sweep.footprint.of_rows", lambda *_: (0, 0))
+
+
+@pytest.fixture
 def matrix_solver(monkeypatch):
     """Takes a solver's name, and plans it for all formed matrices."""
     return lambda name: monkeypatch.setattr(

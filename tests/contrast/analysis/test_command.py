@@ -185,6 +185,20 @@ def test_a_users_own_file_stops_the_run_before_the_fit(tmp_path, monkeypatch, ca
     assert contents(tmp_path) == {name: b"the user's own"}
 
 
+def test_a_dense_table_without_room_for_its_covariances_gets_its_page(
+    tmp_path, contrast, shifted, sections, request, monkeypatch
+):
+    sections(1)
+    np.savez(tmp_path / "t.npz", X=shifted[0], y=shifted[1])
+    expected = CCPCA(alphas=[0, 1]).fit(*shifted).contributions_
+    request.getfixturevalue("no_room_for_matrices")
+    formed = "fcl_ext.contrast.plots._baselines.Baselines._scatter"
+    monkeypatch.setattr(formed, lambda *_: pytest.fail("the page formed a matrix"))
+    report = contrast(tmp_path, tmp_path / "t.npz", "--label", "y", "--alphas", 0, 1)
+    np.testing.assert_allclose(report.contributions, expected, atol=1e-6)
+    assert "LDA" in report.page
+
+
 def test_a_job_too_large_is_refused_before_the_fit(tmp_path, monkeypatch, capsys):
     shape = (60_000, 1_000)
     np.lib.format.open_memmap(tmp_path / "t.npy", "w+", np.uint8, shape)  # a sparse file

@@ -9,7 +9,6 @@ from scipy import sparse
 from fcl_ext import CCPCA
 from fcl_ext._common import memory
 from fcl_ext.contrast._inputs import as_rows
-from fcl_ext.contrast._sweep import plan
 from fcl_ext.contrast._sweep.plan import for_refits, matrix_solver, plan_fit
 from fcl_ext.contrast._sweep.rows import GroupedRows
 
@@ -86,13 +85,12 @@ def test_covariances_that_cannot_fit_are_refused_before_a_row_is_read():
 
 
 @pytest.mark.parametrize("scaling", ["pooled", "separate"])
-def test_dense_rows_whose_covariances_cannot_fit_are_passed_over(monkeypatch, in_rows, scaling):
+def test_dense_rows_whose_covariances_cannot_fit_are_passed_over(monkeypatch, request, scaling):
     x, y = np.random.default_rng(0).normal(size=(90, 40)), np.arange(90) % 3
     x[y == 0, :10] += 2
     x.flags.writeable = False
     expected = CCPCA(alphas=[0, 1], scaling=scaling).fit(x, y)
-    monkeypatch.setattr(plan, "_has_room", lambda *_: False)
-    monkeypatch.setattr(plan.footprint, "of_rows", lambda *_: (0, 0))
+    request.getfixturevalue("no_room_for_matrices")
     model = CCPCA(alphas=[0, 1], scaling=scaling).fit(x, y)
     assert not model._has_covariances
     assert_allclose(model.path_components_, expected.path_components_, atol=1e-5)
