@@ -30,7 +30,8 @@ def load_encoder(run: str | PathLike[str]) -> "Encoder":
     stored = Run.load(Path(run).expanduser())
     source, shape = stored.source, tuple(stored.input_shape)
     with torch.device("cpu"):
-        network = stored.encoder()
+        # torch.export.save and safetensors expect the usual layout, and training has another.
+        network = stored.encoder().to(memory_format=torch.contiguous_format)
     if len(shape) == 1:
         return Encoder(network, shape, None, "Its run was on vectors.").eval()
     transform = Transform(stored.colours, shape[-1], source.digit_channel, source.random_bits)

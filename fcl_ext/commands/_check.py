@@ -29,7 +29,7 @@ def say_start(config: Config, data: Dataset, length: Length, done: int) -> None:
     if data.is_held_out and len(data.test):
         test = f"Another {len(data.test):,} are held out for the scores."
     elif len(data.test):
-        folder = data.files and data.files[data.test.ids[0]].partition("/")[0]
+        folder = data.files and data.files[int(data.test.ids[0])].partition("/")[0]
         own = f"folder {folder!r}" if folder else "own test split"
         test = f"The scores are on the {len(data.test):,} of its {own}."
     steps = f"{length.steps:,} step{_s(length.steps)} of {length.batch_size:,} {noun}"

@@ -71,7 +71,8 @@ def take_sample(
         placed = (encoders.first_weight(encoder), images)
         device = next((own.device for own in placed if isinstance(own, Tensor)), "cpu")
     chosen = choose_device(str(device))
-    model, shape = None, []
+    model: Encoder | None = None
+    shape: list[int] = []
     if isinstance(encoder, str | PathLike):
         model, shape = _named(str(encoder), side, chosen)
     run = model.run if model else None

@@ -33,7 +33,7 @@ class Checkpoint(Run):
 
     @property
     def config(self) -> Config:
-        return Config(**self.settings | {"robust": self.robust})
+        return replace(Config(**self.settings), robust=self.robust)
 
     def save(self, path: Path, obsolete: Iterable[str] = ()) -> None:
         stored = {"kind": KIND, "format_version": FORMAT_VERSION, **vars(self)}

@@ -10,6 +10,17 @@ from fcl_ext.cli import main
 
 
 @pytest.fixture
+def drawn_plots():
+    """For a test whose page must have its plots drawn, which takes most of a diagnosis's time."""
+
+
+@pytest.fixture(autouse=True)
+def _plots_are_built_but_not_drawn(request, monkeypatch):
+    if "drawn_plots" not in request.fixturenames:
+        monkeypatch.setattr("fcl_ext._common.page.to_svg", lambda *_, **__: "<svg></svg>")
+
+
+@pytest.fixture
 def diagnose(tmp_path, capsys):
     """Runs the command on a small sample. With ``fails`` it returns the message."""
 

@@ -72,6 +72,7 @@ def test_an_encoder_of_strokes_is_cleared_of_the_bits(diagnose, planted):
     assert max(cluster["classes"][0]["share"] for cluster in report.encoder["clusters"]) > 0.8
 
 
+@pytest.mark.usefixtures("drawn_plots")
 def test_constant_features_have_collapsed(diagnose, planted):
     report = diagnose(planted(weights_on()))
     assert report.status == "collapsed"

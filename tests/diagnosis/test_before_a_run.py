@@ -69,6 +69,7 @@ def test_vectors(diagnose):
 
 
 @pytest.mark.parametrize("image", [np.zeros((1, 1, 3)), speckled(1)[0]])
+@pytest.mark.usefixtures("drawn_plots")
 def test_identical_images_are_at_chance(diagnose, folder_of, image):
     report = diagnose("--dataset", folder_of([image] * 40), "--augment", "crop")
     assert (report.status, report.alarms) == ("inconclusive", {})
@@ -81,6 +82,7 @@ def test_a_few_images_that_anything_tells_apart_raise_no_alarm_for_it(diagnose, 
     assert (report.status, report.batch) == ("inconclusive", 2)
 
 
+@pytest.mark.usefixtures("drawn_plots")
 def test_a_seed_gives_one_report(diagnose):
     def page(seed):
         return (diagnose("--seed", seed, "--sample", 64).folder / "report.html").read_bytes()

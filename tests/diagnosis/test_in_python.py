@@ -33,6 +33,7 @@ def ties(found):
     return [(tie["kind"], tie["label"]) for tie in found.summary["ties"]]
 
 
+@pytest.mark.usefixtures("drawn_plots")
 def test_the_result_prints_saves_and_shows_itself(marked, tmp_path):
     found = fcl_ext.diagnose(marked, labels=[f"<b>{n}" for n in LABELS.tolist()], sample=256)
     assert str(found).startswith("Shortcut found: a mark on class “<b>2”.\n! Class “<b>2” has")
@@ -123,6 +124,7 @@ def test_the_model_the_images_and_the_generator_are_left_as_they_were(marked, wr
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@pytest.mark.usefixtures("drawn_plots")
 def test_own_functions_get_the_users_own_values(marked):
     images, seen = (marked[:64, :, :10] - 0.45) / torch.tensor([0.2, 0.3, 0.4])[:, None, None], []
 

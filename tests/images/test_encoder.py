@@ -76,7 +76,12 @@ def test_it_gives_what_embed_writes_and_exports(name, runs, album, tmp_path):
     assert_close(encoder(images), expected, rtol=1e-4, atol=1e-4)
 
     batch = ({0: torch.export.Dim("batch")},)
-    exported = torch.export.export(encoder, (images[:2],), dynamic_shapes=batch).module()
+    program = torch.export.export(encoder, (images[:2],), dynamic_shapes=batch)
+    assert all(weights.is_contiguous() for weights in program.state_dict.values())
+    if name == "robust":
+        torch.export.save(program, tmp_path / "encoder.pt2")
+        program = torch.export.load(tmp_path / "encoder.pt2")
+    exported = program.module()
     for count in (1, 5):
         assert_close(exported(images[:count]), expected[:count], rtol=1e-4, atol=1e-4)
 

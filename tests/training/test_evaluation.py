@@ -61,8 +61,17 @@ def test_evaluate_spares_a_picture_that_it_did_not_draw(fcl, train, photos, tmp_
 @pytest.mark.parametrize("from_digits", [False, True])
 def test_transfer_fits_size_and_colour_to_the_encoder(from_digits, fcl, train, photos, tmp_path):
     source, target = ("digits", str(photos)) if from_digits else (str(photos), "digits")
-    train("--dataset", source)
-    fcl("evaluate", tmp_path / "run" / "checkpoint.pt", "--dataset", target, "--out", tmp_path)
+    train("--dataset", source, "--probe-labels", 10)
+    fcl(
+        "evaluate",
+        tmp_path / "run" / "checkpoint.pt",
+        "--dataset",
+        target,
+        "--out",
+        tmp_path,
+        "--probe-labels",
+        0,
+    )
     metrics = json.loads((tmp_path / "evaluation.json").read_text())
     assert (metrics["pretrained_on"], metrics["config"]["dataset"]) == (source, target)
     assert metrics["test_images"] == (4 if from_digits else 359)

@@ -77,8 +77,8 @@ def test_the_strokes_of_small_digits_are_no_stamp():
 
 @pytest.mark.parametrize("flags", [("--dataset", "c-curves"), ("--precision", "bfloat16")])
 @pytest.mark.usefixtures("few_pairs")
-def test_other_commands_take_a_robust_run(flags, train, fcl, tmp_path):
-    trained = train("--robust", *flags, "--probe-labels", 200, steps=1)
+def test_other_commands_take_a_robust_run(flags, train, fcl, photos, tmp_path):
+    trained = train("--robust", "--dataset", photos, *flags, "--probe-labels", 200, steps=1)
     assert [stage["step"] for stage in Checkpoint.load(tmp_path / "run").stages] == [1, 0]
     printed = fcl("evaluate", tmp_path / "run", "--out", tmp_path, "--device", "cpu")
     assert f"{trained['linear_accuracy']:.4f}" in printed

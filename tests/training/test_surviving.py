@@ -16,10 +16,13 @@ from fcl_ext._images.data import load
 from fcl_ext.training import files
 from fcl_ext.training.checkpoint import Checkpoint
 from fcl_ext.training.config import METHODS, resolve
+from fcl_ext.training.evaluation import Evaluation
 from fcl_ext.training.loop import Stage
 from fcl_ext.training.search import Search
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+_SCORES = ("linear_accuracy", "knn_accuracy", "few_label_accuracy", "rank", "effective_rank")
+UNSCORED = Evaluation(dict.fromkeys([*_SCORES, "monitor"]), None)
 
 
 def stored(folder):
@@ -72,8 +75,11 @@ def test_a_run_resumed_within_an_epoch_is_the_uninterrupted_run(
 )
 @pytest.mark.usefixtures("few_pairs")
 def test_a_robust_run_resumes_in_either_stage(
-    extra, after, fcl, train, interrupt, photos, tmp_path
+    extra, after, fcl, train, interrupt, photos, tmp_path, monkeypatch
 ):
+    if "--method" in extra:
+        # The other cases show that equal weights get equal scores.
+        monkeypatch.setattr("fcl_ext.training.scoring.evaluate", lambda *_: UNSCORED)
     flags = ("--dataset", photos, "--batch-size", 8, "--width", 3, "--random-bits", 2)
     flags += ("--robust", *extra.split())
     train(*flags, steps=6, out="whole")
@@ -245,7 +251,7 @@ from fcl_ext.training.loop import Stage
 from contextlib import nullcontext
 
 flags = ["--dataset", sys.argv[1], "--device", "cpu", "--batch-size", "16", "--width", "3"]
-flags += ["--steps", "4", "--checkpoint-seconds", "0"]
+flags += ["--steps", "4"]
 update, steps = Stage.update, itertools.count()
 
 def checked_update(stage, *arguments):
@@ -278,7 +284,7 @@ with world.join("cpu") as joined:
         ("views-cut", 3, ["--views", "3", *robust]),
     ):
         steps = itertools.count()
-        assert main(["train", "--out", out, *more, *flags]) == 130
+        assert main(["train", "--out", out, "--checkpoint-seconds", "0", *more, *flags]) == 130
         assert main(["train", "--out", out, "--resume"]) == 0
     stop, search._PAIRS = None, pairs
     flags = ["--random-bits", "2", "--steps", "2", "--probe-labels", "20", "--device", "cpu"]

@@ -44,7 +44,7 @@ def test_training_on_the_digits_is_visible_with_few_labels(train, tmp_path):
 
 
 def test_without_training_the_two_columns_agree(train):
-    metrics = train("--epochs", 0, steps=0)
+    metrics = train("--epochs", 0, "--probe-labels", 200, steps=0)
     assert metrics["linear_accuracy"] == metrics["untrained_accuracy"] > 0.5
     assert metrics["steps"] == 0
 
