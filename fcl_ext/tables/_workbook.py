@@ -17,6 +17,7 @@ from fcl_ext.tables._wording import quoted
 
 # Peak bytes of memory per byte of file.
 _GROWTH = 40
+_DAMAGE = CalamineError, ElementTree.ParseError, zipfile.BadZipFile
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 # The first and the last cell of a merged range, each as row and column.
@@ -42,7 +43,10 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
         merges = chosen.merged_cell_ranges
         if merges is None:
             merges = list(_ods_merges(path, chosen.name))
-    except (CalamineError, ElementTree.ParseError, zipfile.BadZipFile) as error:
+    except BaseException as error:
+        # Before 0.11, calamine panics on a cut-off file, with a class that cannot be imported.
+        if not (isinstance(error, _DAMAGE) or type(error).__name__ == "PanicException"):
+            raise
         raise ValueError(f"it cannot be read as a workbook ({error})") from None
     if sheet is None and len(names) > 1:
         notes.append(f"Read {chosen.name!r}, the largest of the sheets {quoted(names)} (--sheet).")
