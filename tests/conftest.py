@@ -32,6 +32,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: too much work for the CUDA emulator")
+    if config.getoption("numprocesses", None):
+        # The workers share the cores, which their idle threads must not spin on.
+        os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
     if config.getoption("--emulate-cuda"):
         runpy.run_path(str(Path(__file__).parent / "simt" / "plugin.py"))["load"]()
 
