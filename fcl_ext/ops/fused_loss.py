@@ -18,6 +18,10 @@ def loss_shapes(inputs: Tensors, with_gradient: bool) -> tuple[Tensor, Tensor]:
     return loss, gradient_like(inputs, loss.dtype, with_gradient)
 
 
+def variant_of(objective: str, top: int | None) -> Variant:
+    return "eigh" if arguments.needs_eigenvalues(objective, top) else None
+
+
 @private_operator("scaled_gradient")
 def _scaled_gradient(grad: Tensor, gradient: Tensor, dtype: torch.dtype) -> Tensor:
     return gradient.new_empty(gradient.shape, dtype=dtype)
@@ -40,7 +44,7 @@ class FusedLoss(Operation):
         return self.reg, self.margin, number, self.average, self.top, self.with_gradient
 
     def variant(self) -> Variant:
-        return "eigh" if arguments.needs_eigenvalues(self.objective, self.top) else None
+        return variant_of(self.objective, self.top)
 
     def backward(self, grads: Tensors, inputs: Any, kept: Tensors) -> Tensors:
         return _scaled_gradient.on(self.backend)(grads[0], kept[0], inputs[-1].dtype).unbind(-3)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from fcl_ext._common.precision import without_rounding
 from fcl_ext._common.ranks import Ranks
-from fcl_ext.ops.arguments import OBJECTIVES, compute_type, needs_eigenvalues
+from fcl_ext.ops.arguments import OBJECTIVES, compute_type
 from fcl_ext.ops.backend import choose
+from fcl_ext.ops.fused_loss import variant_of
 from fcl_ext.ops.scatter import moments, moments_backward
 from fcl_ext.ops.spectral import pencil_loss_and_gradient
 from fcl_ext.ops.torch_backend.fisher import is_bounded
@@ -45,11 +46,10 @@ def pooled_loss_and_gradient(
 ) -> tuple[Tensor, Tensor]:
     ranks, name, device = Ranks.if_running(), OBJECTIVES[objective], views[0].device
     *batch, rows, width = views[0].shape
-    dtype = result_type = compute_type(views[0])
+    result_type = compute_type(views[0])
     # In float32, the rounding in a null direction of S_B could pass for the margin's anchor.
     if name == "margin" or not is_bounded(normalize, reg):
-        dtype = widest_type(device)
-        views = [view.to(dtype) for view in views]
+        views = [view.to(widest_type(device)) for view in views]
     if weights is not None:
         # One rank cannot raise while the others wait for it.
         weights = weights.to(widest_type(device)).masked_fill(weights < 0, torch.nan)
@@ -61,10 +61,8 @@ def pooled_loss_and_gradient(
     if weights is None and pool.samples.is_cpu and pool.samples < 2:
         raise ValueError(f"the ranks need 2 rows or more together, but got {pool.samples:.0f}")
 
-    pencil, needs_eigh = (pool.between, pool.within), needs_eigenvalues(name, top)
-    solve = pencil_loss_and_gradient.on(
-        choose(pencil, needs_eigh=needs_eigh), "eigh" if needs_eigh else None
-    )
+    pencil, variant = (pool.between, pool.within), variant_of(name, top)
+    solve = pencil_loss_and_gradient.on(choose(pencil, needs_eigh=variant == "eigh"), variant)
     wanted = with_gradient and rows > 0
     loss, slopes = solve(*pencil, pool.samples, reg, margin, objective, average, top, wanted)
     if not wanted:

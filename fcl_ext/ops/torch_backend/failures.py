@@ -1,6 +1,6 @@
 """The native operators' errors, for CPU tensors. Other devices are not read, and get NaN."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import reduce
 
 import torch
@@ -11,7 +11,7 @@ from fcl_ext.ops.torch_backend.linalg import finite
 SINGULAR = "S_W + reg * I is singular or overflows"
 
 
-def raise_on_cpu(solved: Tensor, inputs: Sequence[Tensor], problem: str, advice: str) -> None:
+def raise_on_cpu(solved: Tensor, inputs: Iterable[Tensor], problem: str, advice: str) -> None:
     if not solved.is_cpu or solved.all():
         return
     # Inputs that are not finite give NaN, so that a gradient scaler can skip the step.

@@ -1,6 +1,7 @@
 """The Fisher loss and the spectrum."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -43,9 +44,9 @@ def _pose(
 def _check_solved(form: FeatureForm | RowSpanForm, views: Sequence[Tensor], reg: float) -> None:
     rows, width = views[0].shape[-2:]
     advice = f". Raise reg or normalize the rows; got reg={reg:g} for views of {rows} x {width}"
-    raise_on_cpu(
-        form.valid, [*map(form.factors.counted, views), form.factors.sizes], SINGULAR, advice
-    )
+    # Lazily, since only a failure needs these copies.
+    inputs = chain(map(form.factors.counted, views), [form.factors.sizes])
+    raise_on_cpu(form.valid, inputs, SINGULAR, advice)
 
 
 @torch_operator("loss_and_gradient")

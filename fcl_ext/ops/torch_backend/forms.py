@@ -70,7 +70,7 @@ class GivenForm(PencilForm):
 
     least_value = -torch.inf
 
-    def __init__(self, between: Tensor, within: Tensor, reg: float, bounded: bool = False) -> None:
+    def __init__(self, between: Tensor, within: Tensor, reg: float, bounded: bool) -> None:
         super().__init__(within, reg, bounded)
         self.within, self.between = within, between
         # Even where an objective does without it, this shows that the pencil is definite.
