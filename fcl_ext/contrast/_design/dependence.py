@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
-from scipy.stats import false_discovery_control
 
 from fcl_ext.contrast._inputs import joint_moments, read_part
 from fcl_ext.contrast._sweep.rows import Rows
 
 _MOST_PAIRS, _MOST_COLUMNS = 4000, 200
 _LEVEL = 1e-3
-_FINE_RUNS, _LONG_RUNS = 6, 3
+_RUNS, _LEAST_RUN, _MOST_HALVINGS = 6, 3, 4
 
 
 class Order(NamedTuple):
@@ -61,27 +60,26 @@ class Sketch:
             groups = np.zeros(own.sum(), int) if strata is None else strata[self._rows[own]]
             values = _standardised(_centred(self._values[own], _numbered(groups)))
             are_next = np.diff(self._places[own]) == 1
-            if not values.size or are_next.sum() < _FINE_RUNS or _is_sorted(self._values[own]):
+            if not values.size or are_next.sum() < _RUNS or _is_sorted(self._values[own]):
                 return Order(0.0, False)
             correlation = (values[1:] * values[:-1])[are_next].mean()
             error = (are_next.sum() * _effective_columns(values)) ** -0.5
             correlations.append(correlation * (correlation > 3 * error))
-            within_runs = _centred(values, _runs(len(values), _FINE_RUNS))
-            drifts.append(_explains((values, 1), (within_runs, _FINE_RUNS)))
+            within_runs = _centred(values, _runs(len(values), _RUNS))
+            drifts.append(_explains((values, 1), (within_runs, _RUNS)))
         return Order(float(min(correlations)), all(drifts))
 
     def arms_outweigh_runs(self) -> bool:
-        """Whether the arms differ in some column by more than long runs of one arm's rows do."""
-        arms = [self._values[self._arms == arm] for arm in np.unique(self._arms)]
-        means = [
-            [run.mean(axis=0) for run in np.array_split(values, _LONG_RUNS)]
-            for values in arms
-            if len(values) >= _LONG_RUNS
-        ]
-        between = _LONG_RUNS * np.mean(means, axis=1).var(axis=0, ddof=1)
-        within = np.var(means, axis=1, ddof=1).mean(axis=0).clip(1e-300)
-        p_values = fdtrc(len(means) - 1, len(means) * (_LONG_RUNS - 1), between / within)
-        return bool(false_discovery_control(p_values).min() < 0.05)
+        """Whether the arms differ by more than the runs of one arm's rows do.
+
+        A run stands for a unit, so an arm has no more runs than its rows show.
+        """
+        arms = (self._values[self._arms == arm] for arm in np.unique(self._arms))
+        means = [[run.mean(axis=0) for run in _distinct_runs(values)] for values in arms]
+        own = np.repeat(np.arange(len(means)), list(map(len, means)))
+        runs = np.vstack(means)
+        simple, full = (_centred(runs, 0 * own), 1), (_centred(runs, own), len(means))
+        return _explains(simple, full, level=0.05)
 
     def copied_share(self) -> float:
         """Of the rows that repeat another, where the values are too varied to do so by chance."""
@@ -100,18 +98,32 @@ class Sketch:
         return (values - values.mean(axis=0))[:, varies] / deviations[varies]
 
 
-def _explains(simple: tuple[NDArray, int], full: tuple[NDArray, int]) -> bool:
+def _explains(simple: tuple[NDArray, int], full: tuple[NDArray, int], level: float = _LEVEL) -> bool:
     """An F-test of all columns together. Each model is its residuals and its number of terms."""
     more, less = ((residuals**2).sum() for residuals, _ in (simple, full))
     added, left = full[1] - simple[1], len(full[0]) - full[1]
     if min(added, left) < 1 or more <= less:
         return False
     ratio, width = (more - less) / added / max(less / left, 1e-300), _effective_columns(full[0])
-    return bool(fdtrc(added * width, left * width, ratio) < _LEVEL)
+    return bool(fdtrc(added * width, left * width, ratio) < level)
 
 
 def _runs(rows: int, count: int) -> NDArray:
     return np.arange(rows) * count // rows
+
+
+def _distinct_runs(values: NDArray, halvings: int = _MOST_HALVINGS) -> list[NDArray]:
+    """Binary segmentation: cuts the rows where that explains most, while it is beyond chance."""
+    before = np.arange(_LEAST_RUN, len(values) - _LEAST_RUN + 1)
+    if not (halvings and len(before)):
+        return [values]
+    centred = values - values.mean(axis=0)
+    gains = (centred.cumsum(axis=0)[before - 1] ** 2).sum(axis=1) / (before * before[::-1])
+    is_after = np.arange(len(values)) >= before[gains.argmax()]
+    if not _explains((centred, 1), (_centred(values, is_after.astype(int)), 2)):
+        return [values]
+    halves = values[~is_after], values[is_after]
+    return [run for half in halves for run in _distinct_runs(half, halvings - 1)]
 
 
 def _numbered(codes: NDArray) -> NDArray:

@@ -159,6 +159,15 @@ def test_repeated_measurements_without_a_unit_get_no_verdict(donors, levels):
     assert not found.too_small.any()
 
 
+def test_two_donors_an_arm_are_not_taken_for_a_difference_of_the_arms(donors):
+    for seed in range(12):
+        frame = donors(2, False, rows=80, seed=seed)
+        x = frame.filter(like="x")
+        x = x - 0.7 * x.groupby(frame["donor"]).transform("mean")
+        assert "Neighbouring rows" in study(x.assign(arm=frame["arm"])).doubt
+    assert study(x.add(20 * (frame["arm"] == "a"), axis=0).assign(arm=frame["arm"])).doubt is None
+
+
 def test_rows_sorted_by_a_measurement_or_a_kind_are_independent():
     rng = np.random.default_rng(0)
     common = np.sort(rng.normal(size=(2, 100))).reshape(-1, 1)
