@@ -14,6 +14,8 @@ namespace {
 constexpr int kStep = 8;
 // A run of this many non-zeros for each column repays bringing a panel into the cache.
 constexpr Index kEntriesPerColumn = 32, kMostRunRows = 4096;
+// Beside a panel that never leaves the cache, a run is short enough to stay there too.
+constexpr Index kCachedRunEntries = 4096;
 // A band of a panel fits any L2 cache, unless a row would have too few entries in each.
 constexpr Index kBandBytes = 384 << 10, kLeastBandEntries = 96;
 
@@ -150,14 +152,16 @@ template <class Line, class Rows>
 class Run {
  public:
   // Takes as many of the `most` listed rows as repay bringing a panel into the cache.
-  Run(const Rows& table, const Index* rows, Index most) : table_(table), rows_(rows) {
+  Run(const Rows& table, const Index* rows, Index most) : table_(table), rows_(rows), most_(most) {
+    const Index panel_bytes = table.cols * sizeof(Line);
+    const Index enough =
+        panel_bytes <= kBandBytes ? kCachedRunEntries : kEntriesPerColumn * table.cols;
     Index entries = 0;
-    for (; count < std::min(most, kMostRunRows) && entries <= kEntriesPerColumn * table.cols;
-         ++count) {
+    for (; count < std::min(most, kMostRunRows) && entries <= enough; ++count) {
       entries += table.ends[rows[count]] - table.starts[rows[count]];
     }
     bands_ = std::clamp<Index>(entries / count / kLeastBandEntries, 1,
-                               ceil_div(table.cols * sizeof(Line), kBandBytes));
+                               ceil_div(panel_bytes, kBandBytes));
     cuts_.resize((bands_ + 1) * count);
     along = Scratch<Line>(count);
   }
@@ -203,12 +207,13 @@ class Run {
 
  private:
   Index ahead(Index band, Index i) const {
+    if (bands_ == 1) return table_.starts[rows_[std::min(i + 2, most_ - 1)]];
     return cuts_[band * count + std::min(i + 2, count - 1)];
   }
 
   const Rows& table_;
   const Index* rows_;
-  Index bands_;
+  Index most_, bands_;
   std::vector<Index> cuts_;  // [bands + 1, count]
 };
 

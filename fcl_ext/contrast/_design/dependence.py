@@ -98,7 +98,9 @@ class Sketch:
         return (values - values.mean(axis=0))[:, varies] / deviations[varies]
 
 
-def _explains(simple: tuple[NDArray, int], full: tuple[NDArray, int], level: float = _LEVEL) -> bool:
+def _explains(
+    simple: tuple[NDArray, int], full: tuple[NDArray, int], level: float = _LEVEL
+) -> bool:
     """An F-test of all columns together. Each model is its residuals and its number of terms."""
     more, less = ((residuals**2).sum() for residuals, _ in (simple, full))
     added, left = full[1] - simple[1], len(full[0]) - full[1]

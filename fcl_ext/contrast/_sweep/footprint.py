@@ -8,7 +8,12 @@ from typing import NamedTuple
 import torch
 
 from fcl_ext.contrast._sweep import rows
-from fcl_ext.contrast._sweep.solvers.steps import BLOCKS_IN_BASIS, LANES, MOST_RUNNING
+from fcl_ext.contrast._sweep.solvers.steps import (
+    BLOCKS_IN_BASIS,
+    BLOCKS_IN_LONE_BASIS,
+    LANES,
+    MOST_RUNNING,
+)
 
 # One far outlier narrows ccPCA's bins to a number of order n^(5/6). Past this, axes take turns.
 MOST_BINS = 1 << 20
@@ -55,8 +60,8 @@ def of_rows(sizes: Sizes, copied_bytes: int) -> Footprint:
     # A search has a basis and two products of each vector. One at a time restarts, and one may have
     # to work in float64.
     block = max(LANES, sizes.components) * sizes.features * sizes.itemsize
-    bases = 3 * BLOCKS_IN_BASIS * (min(sizes.pencils, MOST_RUNNING) + 1)
-    searches = (bases + 32 + torch.get_num_threads()) * block
+    blocks = max(BLOCKS_IN_BASIS * (min(sizes.pencils, MOST_RUNNING) + 1), 2 * BLOCKS_IN_LONE_BASIS)
+    searches = (3 * blocks + 32 + torch.get_num_threads()) * block
     searches = (
         max(searches, KEPT_PROJECTIONS + LANES * 8 * sizes.rows) if sizes.alphas > 1 else searches
     )

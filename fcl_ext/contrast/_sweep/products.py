@@ -45,6 +45,12 @@ def product(left: NDArray, right: NDArray, device: torch.device = CPU) -> NDArra
     return np.block([[multiply(rows, others).numpy() for others in across] for rows in down])
 
 
+def eigh(matrices: NDArray) -> tuple[NDArray, NDArray]:
+    """As NumPy's, whose threads would go on spinning, and halve the speed of the next pass."""
+    values, vectors = torch.ops.fcl._generalized_eigh(from_numpy(matrices))
+    return values.numpy(), vectors.numpy()
+
+
 def row_basis(rows: NDArray, extra: int, device: torch.device) -> NDArray:
     """Orthonormal rows that span ``rows`` and at least ``extra`` further directions."""
     basis = from_numpy(np.ascontiguousarray(np.pad(rows, ((0, extra), (0, 0)))))

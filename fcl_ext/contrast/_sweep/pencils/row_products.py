@@ -34,7 +34,7 @@ def scatter_products(rows: Rows, weights: NDArray, means: NDArray) -> NDArray:
     for span in rows.spans(len(weights)):
         factors = np.ones((span.stop - span.start, len(weights)), weights.dtype)
         rows.take(span).add_scatter(totals, weights, centres, factors)
-        sums += factors.sum(axis=0, dtype=float)
+        sums += _column_sums(factors)
     totals -= sums[:, None].astype(totals.dtype) * means
     return totals
 
@@ -48,13 +48,18 @@ def split_scatter_products(
     for span in rows.spans(len(weights)):
         factors = np.ones((span.stop - span.start, len(weights)), weights.dtype)
         rows.take(span).add_split_scatter(totals, weights, centres, factors, (groups[span], owners))
-        sums[0] += factors.sum(axis=0, dtype=float)
+        sums[0] += _column_sums(factors)
         for owner, lanes in _runs(owners):
-            sums[1, lanes] += factors[groups[span] == owner, lanes].sum(axis=0, dtype=float)
+            sums[1, lanes] += _column_sums(factors[groups[span] == owner, lanes])
     sums[0] -= sums[1]
     for side, own in zip(totals, sums.astype(totals.dtype), strict=True):
         side -= own[:, None] * means
     return totals
+
+
+def _column_sums(factors: NDArray) -> NDArray:
+    """Twice as fast as ``sum``, which pays for each short row."""
+    return np.einsum("nb->b", factors, dtype=float)
 
 
 def _centres(weights: NDArray, means: NDArray) -> NDArray:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fcl_ext.contrast._sweep.products import product
+from fcl_ext.contrast._sweep.products import eigh, product
 from fcl_ext.contrast._sweep.solvers.rules import Space
 from fcl_ext.contrast._sweep.solvers.steps import Steps
 
@@ -52,7 +52,7 @@ class Basis:
         diagonals = space.diagonals.copy()
         for side in self.spiked_sides:
             own = diagonals[side]
-            values, axes = np.linalg.eigh(self._restricted[side, : self.size, : self.size])
+            values, axes = eigh(self._restricted[side, : self.size, : self.size])
             if (spikes := values > own.sum() / 16).any():
                 factors = (axes[:, spikes] / np.sqrt(values[spikes])).T.astype(own.dtype)
                 explained = np.square(product(factors, self.store[:, 1 + side].T)).sum(axis=0)

@@ -13,7 +13,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fcl_ext.contrast._sweep.products import product
+from fcl_ext.contrast._sweep.products import eigh, product
 from fcl_ext.contrast._sweep.solvers.basis import Basis
 from fcl_ext.contrast._sweep.solvers.rules import Pairs, Space
 from fcl_ext.contrast._sweep.solvers.steps import Steps
@@ -60,7 +60,7 @@ def check(
     factors = np.c_[bounds, -np.ones_like(scales), alphas] / scales[:, None]
     matrices = np.stack([np.eye(basis.size), *basis.pencil])
     shifted = np.einsum("ps,smn->pmn", factors[np.cumsum(tries) - 1], matrices)
-    values, axes = np.linalg.eigh(shifted)
+    values, axes = eigh(shifted)
 
     def along_basis(vectors: NDArray) -> NDArray:
         return product(basis.store[:, 0], vectors).T.astype(float)
@@ -70,7 +70,7 @@ def check(
     if (shown := (values <= 0).sum(axis=1) > above).any():
         better = basis.combine(axes[shown, :, above[shown]])
         return dict(zip(problems[shown].tolist(), better, strict=True)), problems[:0]
-    inverses = np.repeat(axes / values[:, None] @ axes.swapaxes(1, 2), tries, axis=0)
+    inverses = np.repeat(list(map(product, axes / values[:, None], axes)), tries, axis=0)
 
     def solved(inner: NDArray) -> NDArray:
         return np.einsum("pmn,pn->pm", inverses, inner)

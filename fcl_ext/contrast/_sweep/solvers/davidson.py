@@ -10,10 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fcl_ext.contrast._sweep.products import eigh
 from fcl_ext.contrast._sweep.solvers import balancing, certificate
 from fcl_ext.contrast._sweep.solvers.basis import Basis
 from fcl_ext.contrast._sweep.solvers.rules import Pairs, Rule, Space, differences
-from fcl_ext.contrast._sweep.solvers.steps import BLOCKS_IN_BASIS, LANES, Steps
+from fcl_ext.contrast._sweep.solvers.steps import (
+    BLOCKS_IN_BASIS,
+    BLOCKS_IN_LONE_BASIS,
+    LANES,
+    Steps,
+)
 
 # For each window of problems.
 MOST_STEPS = 4000
@@ -67,8 +73,8 @@ class Search:
         self._problems, self._rng = problems, np.random.default_rng(0)
         self._block = max(problems.lanes, k)
         self.found, self.outcomes = Pairs.empty(q, k, problems.space), np.zeros(q, int)
-        blocks = BLOCKS_IN_BASIS if q * k > 4 else 5
-        self.basis = Basis(problems.space, blocks * max(LANES, k))
+        blocks = BLOCKS_IN_LONE_BASIS if problems.lanes == LANES else BLOCKS_IN_BASIS
+        self.basis = Basis(problems.space, (blocks if q * k > 4 else 5) * max(LANES, k))
         self._is_narrow = problems.space.diagonals.dtype == np.float32
         # A check that fails in float32 may well pass in float64.
         self._undecided = Outcome.BLURRED if self._is_narrow else Outcome.UNFINISHED
@@ -240,7 +246,7 @@ class Search:
         wanted = [*vectors[:, :k]]
         if previous is not None:
             wanted.append(np.pad(previous, ((0, 0), (0, basis.size - previous.shape[1]))))
-        wanted.append(np.linalg.eigh(pencil[1])[1].T[: -SPIKES - 1 : -1])
+        wanted.append(eigh(pencil[1])[1].T[: -SPIKES - 1 : -1])
         kept = np.linalg.qr(np.vstack(wanted).T)[0].T
         rest = (vectors[:, k:] / np.arange(1, count - k + 1)[:, None]).reshape(-1, basis.size)
         _, lengths, axes = np.linalg.svd(rest - rest @ kept.T @ kept, full_matrices=False)

@@ -22,6 +22,8 @@ Multiply = Callable[[dict[int, NDArray]], list[NDArray]]
 LANES = 16
 # The iterations under way at a time, and the passes' worth of vectors that each one may hold.
 MOST_RUNNING, BLOCKS_IN_BASIS = 24, 8
+# One that has the passes to itself can afford more, and so mostly ends without a restart.
+BLOCKS_IN_LONE_BASIS = 12
 
 
 def run_together(
