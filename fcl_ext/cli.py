@@ -1,6 +1,7 @@
 """Fisher contrastive learning and contrastive PCA."""
 
 import argparse
+import gc
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if argv is None:
+        # Searching torch's modules for garbage, again and again and at the exit, takes a second.
+        gc.freeze()
     try:
         args.run(args)
     except ModuleNotFoundError as error:

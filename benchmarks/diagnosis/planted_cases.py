@@ -20,6 +20,8 @@ from fcl_ext.diagnosis.ties.survey import Survey
 TRAINED, TESTED, COSTLY = 1200, 800, 0.02
 EVERY, ONE, HALF, THIRD = "every class", "one class", "half of a class", "a third of a class"
 CLEAN_SIZES, FAMILIES = (256, 600, TRAINED), (5, 20, 40)
+# False alarms at lower seeds led to changes of the rules, so those would flatter them.
+_FIRST_SEED = 20
 _EACH = {EVERY: 1, ONE: 1, HALF: 2, THIRD: 3}
 
 Case = dict[str, Any]
@@ -55,9 +57,9 @@ class Bench:
                     f"{kind} {strength} {extent}",
                     partial(self.planted, kind, strength, extent, look),
                 )
-        for seed, (size, _) in enumerate(product(CLEAN_SIZES, range(4))):
+        for seed, (size, _) in enumerate(product(CLEAN_SIZES, range(6)), _FIRST_SEED):
             yield f"clean {seed}", partial(self.clean, size, seed)
-        for seed, (families, _) in enumerate(product(FAMILIES, range(2))):
+        for seed, (families, _) in enumerate(product(FAMILIES, range(5)), _FIRST_SEED):
             yield f"copies {seed}", partial(self.copies, families, seed)
 
     def planted(self, kind: str, strength: float, extent: str, look: int) -> Case:
@@ -99,7 +101,10 @@ class Bench:
     def copies(self, families: int, seed: int) -> Case:
         rows = np.flatnonzero(self.labels[:TRAINED] == seed % (self.labels.max() + 1)).tolist()
         sources = np.random.default_rng(seed).permutation(rows)[np.arange(len(rows)) % families]
-        new = (jittered(self.images[own], row) for own, row in zip(sources, rows, strict=True))
+        new = (
+            jittered(self.images[own], row + TRAINED * seed)
+            for own, row in zip(sources, rows, strict=True)
+        )
         changed = dict(zip(rows, map(self._saved, new), strict=True))
         return self._alarms("copies", np.arange(TRAINED), changed)
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,6 +96,15 @@ def test_a_class_of_copies_or_of_one_group_is_not_searched(wide):
     images = [jittered(wide[row % 2], row) if row % 3 == 1 else wide[row] for row in range(180)]
     ties = find_ties(survey(images, groups=[None, None, "one video"] * 60))
     assert not ties.searched
+
+
+def test_copies_of_one_smooth_picture_tie_nothing_to_their_class(wide):
+    smooth = wide[0].resize((4, 3)).resize(wide[0].size)
+    rows = (LABELS == 1) & (np.arange(len(LABELS)) < 120)
+    found = survey([jittered(smooth, row) if has else wide[row] for row, has in enumerate(rows)])
+    assert not find_ties(found).proved
+    unjoined = replace(found, families=replace(found.families, scenes=found.families.ids))
+    assert find_ties(unjoined).proved
 
 
 def test_tiles_of_one_photo_make_no_cast():

@@ -32,16 +32,16 @@ class Ties:
 def find_ties(survey: Survey | None) -> Ties:
     if not survey or survey.side < LEAST_SIDE:
         return Ties()
-    panel = Panel.of(survey)
+    panel, _ = panels = Panel.of(survey), Panel.of(survey, by_scene=True)
     if not (searched := panel.searched):
         return Ties()
     marks = list(mark_traits(survey, panel))
     traits = [*fill_traits(survey), *storage_traits(survey), *cast_traits(survey)]
     level, ties = _LEVEL / len(searched) / (len(traits) + len(marks)), []
     for label in tqdm(searched, "searching classes", leave=False, disable=None, delay=2):
-        found = _proved(panel, traits, label)
+        found = _proved(panels, traits, label)
         # The anchor that a mark was drawn by shows it on the most images.
-        found += sorted(_proved(panel, marks, label), key=lambda pair: -pair[1].share)
+        found += sorted(_proved(panels, marks, label), key=lambda pair: -pair[1].share)
         found.sort(key=lambda pair: (pair[1].p_value >= level, bool(pair[0].explained_by)))
         own: list[Tie] = []
         for trait, tie in found:
@@ -54,8 +54,10 @@ def find_ties(survey: Survey | None) -> Ties:
     return Ties(searched, proved, suspected, replace(survey.scale, steps=steps))
 
 
-def _proved(panel: Panel, traits: Sequence[Trait], label: int) -> list[tuple[Trait, Tie]]:
-    pairs = ((trait, panel.prove(trait, label)) for trait in traits)
+def _proved(
+    panels: Sequence[Panel], traits: Sequence[Trait], label: int
+) -> list[tuple[Trait, Tie]]:
+    pairs = ((trait, panels[trait.is_of_scene].prove(trait, label)) for trait in traits)
     return [(trait, tie) for trait, tie in pairs if tie and tie.p_value < _SUSPECT]
 
 

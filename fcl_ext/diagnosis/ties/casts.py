@@ -13,7 +13,8 @@ from fcl_ext.diagnosis.ties.looks import Look
 from fcl_ext.diagnosis.ties.proof import Shortcut, Trait, best_pile
 from fcl_ext.diagnosis.ties.survey import Survey
 
-_RADII = (2, 5, 10, 18, 28)
+# Any wider, and the greens and browns of a class of frogs would make a pile.
+_RADII = (2, 5, 10, 18)
 # In levels of a byte: how far the pile must be from black or white, and a photo's least range.
 _LEAST_SHIFT, _LEAST_RANGE = 5, 96
 _LEAST_VARIETY = 4.5
@@ -22,7 +23,7 @@ _LEAST_VARIETY = 4.5
 class _Cast(Trait):
     """``ends`` are the columns of the darkest values, of the brightest, or both."""
 
-    least = 0.12
+    least, is_of_scene = 0.12, True
     explained_by = ("greyscale", "bars", "border", "corners", "size", "sharpness", "compression")
 
     def __init__(self, looks: Sequence[Look], ends: slice) -> None:

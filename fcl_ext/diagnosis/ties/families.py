@@ -22,14 +22,23 @@ _EQUAL = 2.0
 _TEXTURED, _TURNS = 0.5, 7.5
 # A tile's neighbour continues its edge this much better than any other image does.
 _SEAM = 0.5
+# Two thumbnails are of one scene if they differ by this share of what nearest ones mostly do.
+_CLOSE = 0.2
+
+Pairs = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Families:
-    """A number for each image. Near-duplicates share ``copies``, and all relatives ``ids``."""
+    """A number for each image. Near-duplicates share ``copies``, and all relatives ``ids``.
+
+    ``scenes`` also joins images that only look alike, since smooth copies cannot be proved. A
+    frame makes images look alike too, so these serve only traits that leave the layout as it is.
+    """
 
     copies: np.ndarray
     ids: np.ndarray
+    scenes: np.ndarray
 
     def sets_of_copies(self) -> list[np.ndarray]:
         ends = np.bincount(self.copies).cumsum()[:-1]
@@ -39,25 +48,26 @@ class Families:
 
 
 def find_families(looks: Sequence[Look], groups: Sequence[Hashable] = ()) -> Families:
-    copies = [*_alike([hash(look.squares["whole"].tobytes()) for look in looks]), *_copies(looks)]
+    proved, close = _look_alikes(looks)
+    copies = [*_alike([hash(look.squares["whole"].tobytes()) for look in looks]), *proved]
     related = [*copies, *_tiles(looks), *_alike(groups)]
-    return Families(*(_components(pairs, len(looks)) for pairs in (copies, related)))
+    return Families(*(_components(own, len(looks)) for own in (copies, related, related + close)))
 
 
-def _components(pairs: list[tuple[int, int]], count: int) -> np.ndarray:
+def _components(pairs: Pairs, count: int) -> np.ndarray:
     graph = coo_array((np.ones(len(pairs)), np.array(pairs, int).reshape(-1, 2).T), (count, count))
     return connected_components(graph, directed=False)[1]
 
 
-def _alike(keys: Sequence[Hashable]) -> list[tuple[int, int]]:
+def _alike(keys: Sequence[Hashable]) -> Pairs:
     first: dict[Hashable, int] = {}
     return [(row, first.setdefault(key, row)) for row, key in enumerate(keys) if key is not None]
 
 
-def _copies(looks: Sequence[Look]) -> Iterator[tuple[int, int]]:
-    """Each image's closest look-alikes, also in a mirror, are aligned with it and compared."""
+def _look_alikes(looks: Sequence[Look]) -> tuple[Pairs, Pairs]:
+    """Each image's closest, also in a mirror: those that are copies, and those unusually close."""
     if len(looks) < 2 or len(looks[0].squares["whole"]) < 16:
-        return
+        return [], []
     greys, thumbnails = [], []
     for start in range(0, len(looks), _AT_ONCE):
         own = np.stack([look.squares["whole"] for look in looks[start : start + _AT_ONCE]])
@@ -68,15 +78,22 @@ def _copies(looks: Sequence[Look]) -> Iterator[tuple[int, int]]:
     grey, small = torch.cat(greys), torch.cat(thumbnails)
     small -= small.mean((2, 3), keepdim=True)
     plain, both = (normalize(own.flatten(1)) for own in (small, torch.cat([small, small.flip(3)])))
+    copies: Pairs = []
+    gaps, neighbours = [], []
     for rows in torch.arange(len(looks)).split(_AT_ONCE):
         likeness = (plain[rows] @ both.T).view(len(rows), 2, -1)
         likeness[torch.arange(len(rows)), :, rows] = -1
         values, nearest = likeness.flatten(1).topk(_NEIGHBOURS)
+        gaps.append(1 - values)
+        neighbours.append(nearest % len(looks))
         first, found = rows[:, None].expand_as(nearest)[values > _ALIKE], nearest[values > _ALIKE]
         second, mirrored = found % len(looks), (found >= len(looks))[:, None, None, None]
         if len(first):
             same = _are_copies(grey[first], grey[second].flip(3).where(mirrored, grey[second]))
-            yield from zip(first[same].tolist(), second[same].tolist(), strict=True)
+            copies += zip(first[same].tolist(), second[same].tolist(), strict=True)
+    is_close = (gap := torch.cat(gaps)) < _CLOSE * gap[:, 0].quantile(0.75)
+    close = is_close.nonzero()[:, 0].tolist(), torch.cat(neighbours)[is_close].tolist()
+    return copies, list(zip(*close, strict=True))
 
 
 def _are_copies(first: Tensor, second: Tensor) -> Tensor:

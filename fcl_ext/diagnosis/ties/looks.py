@@ -50,8 +50,10 @@ class Look:
 
 
 def step_of(image: Image.Image) -> float:
-    tables = getattr(image, "quantization", None)
-    return float(np.reshape(next(iter(tables.values())), (8, 8))[:3, :3].mean()) if tables else 1.0
+    if not (tables := getattr(image, "quantization", None)):
+        return 1.0
+    table = next(iter(tables.values()))
+    return sum([*table[:3], *table[8:11], *table[16:19]]) / 9
 
 
 def quality_of(step: float) -> int:

@@ -104,8 +104,10 @@ def _corners(lines: np.ndarray, colour: np.ndarray) -> Fill | None:
     # Sums along each line, so that a slant costs one look-up a line.
     sums = np.zeros((GRID, GRID + 1, 4), np.int16)
     sums[:, 1:] = np.stack([filled[flip] for flip in flips], 2).cumsum(1)
-    rows = np.arange(GRID)
-    inner, near, far = (sums[rows, own].sum(1) for own in (within, starts, ends))
+    rows, flat = np.arange(GRID), sums.reshape(-1, 4)
+    # With the lines first, NumPy adds long runs and not four numbers at a time.
+    places = (own.T + (GRID + 1) * rows[:, None] for own in (within, starts, ends))
+    inner, near, far = (flat.take(own, 0).sum(0) for own in places)
     inner, outer = inner / within.sum(1)[:, None], (far - near) / (ends - starts).sum(1)[:, None]
     fits = np.where((inner >= 0.95) & (outer <= 0.2), inner - outer, 0)
     if (fits.max(0) > 0).sum() < 2:

@@ -44,11 +44,13 @@ class Trait(ABC):
     Attributes:
         least: The share of the class that must have it.
         is_relative: Whether it only stands out beside other images, as a size does.
+        is_of_scene: Whether it is measured on the scene's own colours or detail, which all
+            photos of one scene share.
         explained_by: Kinds of finding that bring it with them.
     """
 
     least = 0.2
-    is_relative = False
+    is_relative = is_of_scene = False
     explained_by: Sequence[str] = ()
 
     @abstractmethod
@@ -93,8 +95,9 @@ class Panel:
     half: np.ndarray
 
     @staticmethod
-    def of(survey: Survey) -> "Panel":
-        labels, families = survey.labels, survey.families.ids[: len(survey.labels)]
+    def of(survey: Survey, by_scene: bool = False) -> "Panel":
+        labels = survey.labels
+        families = (survey.families.scenes if by_scene else survey.families.ids)[: len(labels)]
         counted = np.zeros(len(labels), bool)
         counted[np.unique(np.stack([families, labels]), axis=1, return_index=True)[1]] = True
         counted &= labels != UNLABELLED

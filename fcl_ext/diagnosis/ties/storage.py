@@ -48,6 +48,7 @@ class _High(Trait):
     gap: float
     describe: Describe
     explained_by: Sequence[str] = ()
+    is_of_scene: bool = False
     is_relative = True
 
     def learn(self, own: np.ndarray, rest: np.ndarray) -> np.ndarray | None:
@@ -178,7 +179,7 @@ class _Stored:
 
 def storage_traits(survey: Survey) -> Iterator[Trait]:
     """Those that are a loss come first. Their opposites cannot be given to an image."""
-    own = _Stored(survey)
+    own, in_pixels = _Stored(survey), partial(_High, is_of_scene=True)
     sides, aspects, steps = np.log2(own.pixels) / 2, np.log2(own.aspects), np.log2(own.steps)
     if own.is_grey.mean() < _MOST:
         yield _Given(own.is_grey, own.of_grey)
@@ -187,15 +188,15 @@ def storage_traits(survey: Survey) -> Iterator[Trait]:
     yield _High(-sides, _SIZE_GAP, own.of_size)
     yield _High(aspects, _ASPECT_GAP, own.of_aspect)
     yield _High(steps, _STEP_GAP, own.of_steps)
-    yield _High(
+    yield in_pixels(
         own.banding, _BANDING_GAP, partial(own.of_flaws, "banding"), ("size", "mark", *_FILLS)
     )
-    yield _High(own.blocks, _BLOCKS_GAP, partial(own.of_flaws, "blocks"), ("size", *_FILLS))
-    yield _High(-own.sharpness, _SHARPNESS_GAP, own.of_sharpness, ("size", "compression"))
+    yield in_pixels(own.blocks, _BLOCKS_GAP, partial(own.of_flaws, "blocks"), ("size", *_FILLS))
+    yield in_pixels(-own.sharpness, _SHARPNESS_GAP, own.of_sharpness, ("size", "compression"))
     yield _High(sides, _SIZE_GAP, own.of_size)
     yield _High(-aspects, _ASPECT_GAP, own.of_aspect)
     yield _High(-steps, _STEP_GAP, own.of_steps)
-    yield _High(
+    yield in_pixels(
         own.sharpness, _SHARPNESS_GAP, own.of_sharpness, ("size", "compression", "mark", *_FILLS)
     )
     usual = own.commonest(np.ones(len(sides), bool))
