@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.diagnosis.collecting import collect
 from benchmarks.diagnosis.photos import RESNET, read
 from benchmarks.timing import machine, markdown_table
@@ -14,11 +16,8 @@ from benchmarks.training.cells import parser
 from fcl_ext._images.data.public import unpacked
 
 PHOTOS, SIDE, MARKED = 2000, 256, "roses"
-RUNS = (
-    "",
-    "--image-size 224",
-    f"--encoder {RESNET}",
-)
+# The flags, and how many turns each version gets.
+RUNS = {"": 3, "--image-size 224": 1, f"--encoder {RESNET}": 2}
 
 
 def write_photos(root: Path, folder: Path) -> None:
@@ -52,11 +51,14 @@ def main() -> None:
         if (kept := cells / "diagnoses" / f"row {number}.json").exists():
             rows.append(json.loads(kept.read_bytes()))
             continue
-        seconds, summary = measure(Path.cwd(), photos, chosen, cells / "diagnoses" / "now")
-        before = ["", ""]
-        if args.before:
-            then, _ = measure(args.before.resolve(), photos, chosen, cells / "diagnoses" / "before")
-            before = [f"{then:.1f}", f"{seconds / then:.2f}"]
+        checkouts = {"now": Path.cwd()} | ({"before": args.before.resolve()} if args.before else {})
+        turns = [
+            [measure(own, photos, chosen, kept.parent / name) for name, own in checkouts.items()]
+            for _ in range(RUNS[chosen])
+        ]
+        seconds, *then = np.median([[own for own, _ in turn] for turn in turns], axis=0)
+        before = [f"{then[0]:.1f}", f"{seconds / then[0]:.2f}"] if then else ["", ""]
+        summary = turns[0][0][1]
         reliances = ", ".join(f"{tie['reliance']:.2f}" for tie in summary["ties"] if tie["probe"])
         name = f"`{chosen}`" if chosen else "none"
         rows.append([name, f"{seconds:.1f}", *before, summary["verdict"], reliances])
@@ -67,8 +69,9 @@ def main() -> None:
 Written by `python -m benchmarks.diagnosis.diagnose_time --before CHECKOUT` on {machine()}.
 
 The folder has {PHOTOS:,} flower photos as JPEGs with a short side of {SIDE} pixels, and a watermark
-across the {MARKED}. The ResNet takes them at 224 pixels. Each time is one run of the whole command,
-with its imports and its page, after the model has been downloaded. Runs differ by about a tenth.
+across the {MARKED}. The ResNet takes them at 224 pixels. A time is that of the whole command, with
+its imports and its page, after the model has been downloaded. The versions take turns, and the
+three rows are medians of {", ".join(map(str, RUNS.values()))} turns. Runs differ by about a tenth.
 
 {markdown_table(header, rows)}"""
     (args.out / "diagnose_time.md").write_text(page, encoding="utf-8")

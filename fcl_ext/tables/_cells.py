@@ -106,7 +106,7 @@ def _read_anndata(
         uns = {
             name: read_elem(entry)
             for name, entry in entries.items()
-            if name == "log1p" or (name in obs and hasattr(entry, "keys") and "params" in entry)
+            if name in obs and hasattr(entry, "keys") and "params" in entry
         }
     with reading(f"its {genes}"):
         var = read_elem(file[genes])

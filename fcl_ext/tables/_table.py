@@ -37,7 +37,7 @@ class Table:
         clusters: The labels' names, sorted.
         obs: The columns that describe the rows, indexed by the rows' names if there are any.
             They are categorical, with NaN for blanks, except numbers from an .h5ad file's `obs`.
-        uns: An .h5ad file's record of its clusterings and of `log1p`.
+        uns: An .h5ad file's record of its clusterings.
         marks: Whether each row meets `mark`; or None.
         positions: Each row's line (text files) or row (others) in the file, counted from 1, or
             its column if the file has the features in rows.

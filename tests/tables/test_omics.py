@@ -288,10 +288,9 @@ def test_the_columns_of_a_10x_feature_file(tmp_path, line, name):
 def test_zarr_and_cellxgenes_symbols(tmp_path, kind):
     symbols = pd.Categorical([*GENES[:7], None])
     var = pd.DataFrame({"feature_name": symbols}, [f"ENSG{at}" for at in range(8)])
-    cells(X=kind(COUNTS), var=var, uns={"log1p": {"base": 2}}).write_zarr(tmp_path / "t.zarr")
+    cells(X=kind(COUNTS), var=var).write_zarr(tmp_path / "t.zarr")
     table = read_table(tmp_path / "t.zarr", label="group")
     assert_is_the_study(table, [*GENES[:7], "ENSG7"])
-    assert table.uns == {"log1p": {"base": 2}}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -95,7 +95,7 @@ def test_obs_is_spelled_as_labels_are(tmp_path):
 def test_an_h5ad_file_keeps_its_obs_and_its_record_of_clusters(tmp_path):
     table = read_table(saved(tmp_path, "t.h5ad"), ignore="sex")
     assert table.obs.dtypes.astype(str).to_dict() == {"class": "category", "k": "int64"}
-    assert table.uns == {"k": {"params": {"resolution": 1}}, "log1p": {"base": 2}}
+    assert table.uns == {"k": {"params": {"resolution": 1}}}
 
 
 SHUFFLED = np.random.default_rng(0).permutation(24)
