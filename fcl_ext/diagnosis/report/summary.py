@@ -138,8 +138,8 @@ def _notes(found: Examination) -> Iterator[str]:
             len(set(ids[:images])) for ids in (survey.families.ids, survey.families.copies)
         )
         if related < _ENOUGH_DISTINCT * copies:
-            cause = "groups" if survey.groups else "tiles that continue each other"
-            yield f"As {cause}, the {images:,} images count as {related:,} in the tests."
+            cause = "share a group" if survey.groups else "continue each other's edges, as tiles do"
+            yield f"Some images {cause}, so the {images:,} images count as {related:,} in the tests."
     if 1 < found.distinct_images < _ENOUGH_DISTINCT * images:
         yield (
             f"Only {found.distinct_images:,} of the {images:,} images examined are different. "
