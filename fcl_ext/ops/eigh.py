@@ -26,7 +26,8 @@ def _pairs(a: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
 def _pairs_backward(values: Tensor, vectors: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     *batch, order, _ = vectors.shape
     with_b = others[-1]
-    return vectors.new_empty(vectors.shape), vectors.new_empty(*batch, order * with_b, order)
+    rows = order if with_b else 0
+    return vectors.new_empty(vectors.shape), vectors.new_empty(*batch, rows, order)
 
 
 @dataclass
