@@ -13,6 +13,7 @@ from fcl_ext.contrast._sweep.rows import Rows
 _MOST_PAIRS, _MOST_COLUMNS = 4000, 200
 _LEVEL = 1e-3
 _RUNS, _LEAST_RUN, _MOST_HALVINGS = 6, 3, 4
+_Model = tuple[NDArray, int]  # Its residuals, and its number of terms.
 
 
 class Order(NamedTuple):
@@ -37,17 +38,10 @@ class Sketch:
         ``in_response`` asks only whether the arms' differences vary from group to group.
         """
         groups = _numbered(groups[self._rows])
-        cells = _numbered(groups * (self._arms.max() + 1) + self._arms)
-        counts = [len(np.unique(each)) for each in (self._arms, groups, cells)]
-        within_arms = _centred(self._values, self._arms)
-        additive = within_arms
-        for _ in range(10):
-            additive = _centred(_centred(additive, groups), self._arms)
-        # Groups that are nested in the arms leave no interaction.
-        terms = min(counts[0] + counts[1] - 1, counts[2])
+        additive = _without_both(self._values, groups, self._arms)
         if in_response:
-            return _explains((additive, terms), (_centred(self._values, cells), counts[2]))
-        return _explains((within_arms, counts[0]), (additive, terms))
+            return _explains(additive, _without(self._values, _cells(groups, self._arms)))
+        return _explains(_without(self._values, self._arms), additive)
 
     def in_order(self, strata: NDArray | None) -> Order:
         """How rows of one stratum resemble those near them.
@@ -65,21 +59,35 @@ class Sketch:
             correlation = (values[1:] * values[:-1])[are_next].mean()
             error = (are_next.sum() * _effective_columns(values)) ** -0.5
             correlations.append(correlation * (correlation > 3 * error))
-            within_runs = _centred(values, _runs(len(values), _RUNS))
-            drifts.append(_explains((values, 1), (within_runs, _RUNS)))
+            runs = np.arange(len(values)) * _RUNS // len(values)
+            drifts.append(_explains((values, 1), _without(values, runs)))
         return Order(float(min(correlations)), all(drifts))
 
     def arms_outweigh_runs(self) -> bool:
-        """Whether the arms differ by more than the runs of one arm's rows do.
+        """Whether the arms differ by more than chance among runs of rows, taken as the units."""
+        return self._outweigh_own_runs() or self._outweigh_shared_runs()
 
-        A run stands for a unit, so an arm has no more runs than its rows show.
-        """
-        arms = (self._values[self._arms == arm] for arm in np.unique(self._arms))
-        means = [[run.mean(axis=0) for run in _distinct_runs(values)] for values in arms]
-        own = np.repeat(np.arange(len(means)), list(map(len, means)))
-        runs = np.vstack(means)
-        simple, full = (_centred(runs, 0 * own), 1), (_centred(runs, own), len(means))
-        return _explains(simple, full, level=0.05)
+    def _outweigh_own_runs(self) -> bool:
+        runs = np.zeros(len(self._arms), int)
+        for arm in np.unique(self._arms):
+            runs[self._arms == arm] = _distinct_runs(self._values[self._arms == arm])
+        means, _, arms = self._cell_means(runs)
+        return _explains(_without(means, 0 * arms), _without(means, arms), level=0.05)
+
+    def _outweigh_shared_runs(self) -> bool:
+        """Arms that are mixed along the table drift together, and are compared run by run."""
+        runs, order = np.zeros(len(self._arms), int), np.argsort(self._rows)
+        runs[order] = _distinct_runs(_centred(self._values, self._arms)[order])
+        means, runs, arms = self._cell_means(runs)
+        is_mixed = len(means) == len(np.unique(runs)) * len(np.unique(arms))
+        additive = _without_both(means, runs, arms)
+        return is_mixed and _explains(_without(means, runs), additive, level=0.05)
+
+    def _cell_means(self, runs: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The mean of each arm in each run, with its run and its arm."""
+        cells = _cells(runs, self._arms)
+        firsts = np.unique(cells, return_index=True)[1]
+        return _means(self._values, cells), runs[firsts], self._arms[firsts]
 
     def copied_share(self) -> float:
         """Of the rows that repeat another, where the values are too varied to do so by chance."""
@@ -98,10 +106,8 @@ class Sketch:
         return (values - values.mean(axis=0))[:, varies] / deviations[varies]
 
 
-def _explains(
-    simple: tuple[NDArray, int], full: tuple[NDArray, int], level: float = _LEVEL
-) -> bool:
-    """An F-test of all columns together. Each model is its residuals and its number of terms."""
+def _explains(simple: _Model, full: _Model, level: float = _LEVEL) -> bool:
+    """An F-test of all columns together."""
     more, less = ((residuals**2).sum() for residuals, _ in (simple, full))
     added, left = full[1] - simple[1], len(full[0]) - full[1]
     if min(added, left) < 1 or more <= less:
@@ -110,32 +116,50 @@ def _explains(
     return bool(fdtrc(added * width, left * width, ratio) < level)
 
 
-def _runs(rows: int, count: int) -> NDArray:
-    return np.arange(rows) * count // rows
+def _without(values: NDArray, groups: NDArray) -> _Model:
+    groups = _numbered(groups)
+    return _centred(values, groups), groups.max(initial=-1) + 1
 
 
-def _distinct_runs(values: NDArray, halvings: int = _MOST_HALVINGS) -> list[NDArray]:
-    """Binary segmentation: cuts the rows where that explains most, while it is beyond chance."""
+def _without_both(values: NDArray, groups: NDArray, arms: NDArray) -> _Model:
+    groups, arms = _numbered(groups), _numbered(arms)
+    for _ in range(10):
+        values = _centred(_centred(values, arms), groups)
+    # Groups that are nested in the arms leave no interaction.
+    return values, min(groups.max() + arms.max(), _cells(groups, arms).max()) + 1
+
+
+def _distinct_runs(values: NDArray, halvings: int = _MOST_HALVINGS) -> NDArray:
+    """Each row's run. Binary segmentation cuts where that explains most, while beyond chance."""
     before = np.arange(_LEAST_RUN, len(values) - _LEAST_RUN + 1)
+    runs = np.zeros(len(values), int)
     if not (halvings and len(before)):
-        return [values]
+        return runs
     centred = values - values.mean(axis=0)
     gains = (centred.cumsum(axis=0)[before - 1] ** 2).sum(axis=1) / (before * before[::-1])
-    is_after = np.arange(len(values)) >= before[gains.argmax()]
-    if not _explains((centred, 1), (_centred(values, is_after.astype(int)), 2)):
-        return [values]
-    halves = values[~is_after], values[is_after]
-    return [run for half in halves for run in _distinct_runs(half, halvings - 1)]
+    cut = before[gains.argmax()]
+    if not _explains((centred, 1), _without(values, np.arange(len(values)) >= cut)):
+        return runs
+    first, second = (_distinct_runs(half, halvings - 1) for half in np.split(values, [cut]))
+    return np.r_[first, first[-1] + 1 + second]
 
 
 def _numbered(codes: NDArray) -> NDArray:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _centred(values: NDArray, groups: NDArray) -> NDArray:
-    sums = np.zeros((groups.max(initial=0) + 1, values.shape[1]))
+def _cells(groups: NDArray, arms: NDArray) -> NDArray:
+    return _numbered(groups * (arms.max() + 1) + arms)
+
+
+def _means(values: NDArray, groups: NDArray) -> NDArray:
+    sums = np.zeros((groups.max(initial=-1) + 1, values.shape[1]))
     np.add.at(sums, groups, values)
-    return values - sums[groups] / np.bincount(groups)[groups, None]
+    return sums / np.bincount(groups).clip(1)[:, None]
+
+
+def _centred(values: NDArray, groups: NDArray) -> NDArray:
+    return values - _means(values, groups)[groups]
 
 
 def _standardised(centred: NDArray) -> NDArray:

@@ -168,6 +168,19 @@ def test_two_donors_an_arm_are_not_taken_for_a_difference_of_the_arms(donors):
     assert study(x.add(20 * (frame["arm"] == "a"), axis=0).assign(arm=frame["arm"])).doubt is None
 
 
+def test_mixed_arms_that_drift_together_are_compared_run_by_run():
+    rng, runs, arms = np.random.default_rng(0), np.arange(400) // 100, np.arange(400) % 2
+    x = rng.normal(size=(400, 8)) + rng.normal(size=(4, 8))[runs]
+    shift = 0.5 * rng.choice([-1, 1], 8) * arms[:, None]
+
+    def doubt(values):
+        return study(pd.DataFrame(values).add_prefix("x").assign(arm=["a", "b"] * 200)).doubt
+
+    assert doubt(x + shift) is None
+    # One run alone responds, which says nothing of the next.
+    assert "Neighbouring rows" in doubt(x + 4 * shift * (runs == 0)[:, None])
+
+
 def test_rows_sorted_by_a_measurement_or_a_kind_are_independent():
     rng = np.random.default_rng(0)
     common = np.sort(rng.normal(size=(2, 100))).reshape(-1, 1)
