@@ -139,7 +139,7 @@ def _notes(found: Examination) -> Iterator[str]:
         )
         if related < _ENOUGH_DISTINCT * copies:
             cause = "share a group" if survey.groups else "continue each other's edges, as tiles do"
-            yield f"Some images {cause}, so the {images:,} images count as {related:,} in the tests."
+            yield f"Some images {cause}, so the tests count the {images:,} images as {related:,}."
     if 1 < found.distinct_images < _ENOUGH_DISTINCT * images:
         yield (
             f"Only {found.distinct_images:,} of the {images:,} images examined are different. "
