@@ -24,6 +24,7 @@ GENES, DENSITY = 20_000, 0.015
 
 def write_cells(path: Path, rows: int) -> None:
     labels = []
+    path.parent.mkdir(parents=True, exist_ok=True)
     with h5py.File(partial := path.with_suffix(".partial"), "w") as file:
         anndata.io.write_elem(file, "/", anndata.AnnData())
         for block, own in blocks(rows, GENES, density=DENSITY):
