@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import inspect
 import io
 import re
 import zipfile
@@ -9,7 +10,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from fcl_ext._common.memory import require_memory
 from fcl_ext.tables._sheet import ADVICE, Grid
@@ -37,12 +44,12 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
         names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         if not names and sheet is None:
             raise ValueError("it has no visible worksheet; choose one with --sheet")
-        candidates = map(book.get_sheet_by_name, names if sheet is None else [sheet])
+        ods = _ods_content(path)
+        asked = names if sheet is None else [sheet]
+        candidates = (_load(book, name, with_merges=ods is None) for name in asked)
         contents = ((each, each.to_python()) for each in candidates)
         chosen, rows = max(contents, key=lambda each: sum(len(r) - r.count("") for r in each[1]))
-        merges = chosen.merged_cell_ranges
-        if merges is None:
-            merges = list(_ods_merges(path, chosen.name))
+        merges = chosen.merged_cell_ranges if ods is None else list(_ods_merges(ods, chosen.name))
     except BaseException as error:
         # Before 0.11, calamine panics on a cut-off file, with a class that cannot be imported.
         if not (isinstance(error, _DAMAGE) or type(error).__name__ == "PanicException"):
@@ -53,7 +60,7 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
 
     first_row, first_column = chosen.start or (0, 0)
     # A label merged down over its rows is stored in the first of them alone.
-    for (top, left), (bottom, _) in merges:
+    for (top, left), (bottom, _) in merges or ():
         if top >= first_row and 0 <= left - first_column < chosen.width:
             merged = rows[top - first_row : bottom - first_row + 1]
             for row in merged:
@@ -67,10 +74,25 @@ def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
     )
 
 
-def _ods_merges(path: Path, sheet: str) -> Iterator[Merge]:
+def _load(book: CalamineWorkbook, name: str, with_merges: bool) -> CalamineSheet:
+    # Before 0.12, which needs Python 3.11, calamine loads them unasked.
+    if "load_merged_cells" in inspect.signature(book.get_sheet_by_name).parameters:
+        return book.get_sheet_by_name(name, load_merged_cells=with_merges)
+    return book.get_sheet_by_name(name)
+
+
+def _ods_content(path: Path) -> bytes | None:
+    """The sheets of an OpenDocument file, whatever its name. Excel's formats give None."""
+    with path.open("rb") as file:
+        # An .xls is no archive, though it may hold one.
+        if file.read(2) != b"PK":
+            return None
+        with zipfile.ZipFile(file) as archive:
+            return archive.read("content.xml") if "content.xml" in archive.namelist() else None
+
+
+def _ods_merges(content: bytes, sheet: str) -> Iterator[Merge]:
     """Cells merged over rows, which calamine reports for Excel's formats alone."""
-    with zipfile.ZipFile(path) as archive:
-        content = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
     if not re.search(rb"number-rows-spanned=.(?!1\D)", content):
         return
     top, merges = 0, []
