@@ -152,6 +152,8 @@ def test_the_eeg_recipe_is_its_definition_on_singular_covariances_in_volts():
     filters = eeg_covariances.csp_filters(trials, labels)
     filtered, kept = filters.T @ trials @ filters, [0, 1, 2, 3, 5, 6, 7, 8]
     definite = trials[:, kept][:, :, kept].double()
+    # On some processors torch's covariance is not quite symmetric, and SciPy reads one triangle.
+    definite = (definite + definite.mT) / 2
     first, second = (definite[labels == label].mean(0) for label in (0, 1))
     shares = scipy.linalg.eigvalsh(second, first + second)
     assert_close(
