@@ -24,8 +24,9 @@ struct Product {
 };
 
 // Operands that one core has just written are slow to reach from another. Below this many
-// multiply-adds a thread, that costs more than the thread saves.
-inline constexpr double kWorkPerThread = 1.5e6;
+// multiply-adds a thread, that costs more than the thread saves. They were measured on a Xeon with
+// AVX-512, whose cores lie far apart, and on an EPYC with AVX2.
+inline constexpr double kWorkPerThread = kVectorBytes == 64 ? 1.5e6 : 4e5;
 
 // c = alpha a b, or c += alpha a b. The operands may have any strides; c's rows are contiguous.
 template <class T>

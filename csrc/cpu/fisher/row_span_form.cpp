@@ -74,12 +74,14 @@ void RowSpanForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes) const
   }
 }
 
+// The derivative in K is a projector, so this is the trace's gradient with Y projected.
 template <class T>
 void RowSpanForm<T>::backward_of_rest(Matrix<T>, const Eigenpairs<T>& pairs, double weight) const {
-  if (pairs.vectors.cols == 0) return backward_of_trace(weight);
-  Matrix<T> projector = gram<T>(pairs.vectors.transposed(), Product{}.times(-1));
-  for (Index i = 0; i < projector.rows; ++i) projector(i, i) += 1;
-  backward_of_product(projector, solved_, weight);
+  if (pairs.vectors.cols > 0) {
+    gemm<T>(solved_, pairs.vectors, product<T>(pairs.vectors.transposed(), solved_),
+            Product{}.times(-1).added());
+  }
+  backward_of_trace(weight);
 }
 
 template <class T>
