@@ -11,13 +11,15 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from benchmarks.floors import loss_floor
 from benchmarks.loss import rivals
 from benchmarks.loss.embeddings import Step, random_views, step_of
+from benchmarks.loss.speed import Idle
 from benchmarks.timing import markdown_table, milliseconds, ratio, shape_name, write
 from fcl_ext import FisherLoss
 
 RANKS, ROUNDS = 2, 11
-HEADER = ["each rank's two views", "objective", "ms", "against eager"]
+HEADER = ["each rank's two views", "objective", "ms", "against eager", "floor against eager"]
 HEADER += ["ms, without gloo", "against eager, without gloo"]
 # Each rank's views, the objective, and the steps in a turn, on which the ranks must agree.
 CASES = [((256, 128), "logdet", 20), ((256, 128), "margin", 20), ((2560, 128), "logdet", 4)]
@@ -31,6 +33,12 @@ def gathered_loss(loss: Callable[..., Tensor], *views: Tensor) -> Tensor:
     dist.all_gather(parts, own.detach())
     parts[dist.get_rank()] = own
     return RANKS * loss(*torch.cat(parts, 1))
+
+
+def idle_loss(*views: Tensor) -> Tensor:
+    """Autograd and the all-reduce of two scatter matrices, with no arithmetic."""
+    dist.all_reduce(torch.zeros(2, views[0].shape[1] ** 2))
+    return Idle.apply(*views)
 
 
 def gather_own(parts: list[Tensor], own: Tensor) -> None:
@@ -55,13 +63,12 @@ def row(shape: tuple[int, int], objective: str, calls: int) -> list[str]:
     plain = step_of(partial(gathered_loss, partial(rivals.fisher_loss, objective=objective)), views)
     found, expected = torch.cat(ours()), torch.cat(plain())
     assert (found - expected).norm() < 1e-3 * expected.norm(), "the rivals do different jobs"
-    whole = time_together([ours, plain], calls)
+    *whole, idle = time_together([ours, plain, step_of(idle_loss, views)], calls)
+    floor = idle + loss_floor(*shape)
     with patch.multiple(dist, all_reduce=lambda _: None, all_gather=gather_own):
         alone = time_together([ours, plain], calls)
-    cells = [
-        cell for own, other in (whole, alone) for cell in (milliseconds(own), ratio(other, own))
-    ]
-    return [shape_name(*shape), objective, *cells]
+    timed, apart = ([milliseconds(own), ratio(other, own)] for own, other in (whole, alone))
+    return [shape_name(*shape), objective, *timed, ratio(whole[1], floor), *apart]
 
 
 def run_rank(rank: int, folder: str) -> None:
@@ -74,8 +81,10 @@ def run_rank(rank: int, folder: str) -> None:
             "loss_ranks",
             "The Fisher loss across processes",
             f"Forward and backward in float32, in {RANKS} gloo processes on one machine. The rival "
-            "gathers all rows and then takes the loss in eager PyTorch. The last two columns leave "
-            "out the one collective that each makes, whose threads compete for the two cores.",
+            "gathers all rows and then takes the loss in eager PyTorch. The floor is a function "
+            "that only makes our all-reduce, plus [the floor](../../docs/performance.md#floors) of "
+            "one rank's own rows. The last two columns leave out the one collective that each "
+            "makes, whose threads compete for the two cores.",
             markdown_table(HEADER, rows),
         )
 
