@@ -1,5 +1,6 @@
 """Opens a file by its extension. Each format's library is imported only for such a file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fcl_ext.tables._layout import Layout
@@ -36,14 +37,14 @@ def open_table(path: Path, options: Options, samples: Sheet | None, notes: list[
     return _layout(path, options, False, notes).sheet(options.asked, known)
 
 
-def open_samples(path: Path, encoding: str | None) -> Sheet:
+def open_samples(path: Path, encoding: str | None, asked: Sequence[str]) -> Sheet:
     """A sample sheet is text throughout, and only its encoding is taken to be the table's."""
     try:
         if _suffix(path) in _PARQUET:
             from fcl_ext.tables._parquet import read_parquet
 
             return read_parquet(path, ["*"], (), [])
-        return _layout(path, Options(encoding=encoding), True, []).sample_sheet()
+        return _layout(path, Options(encoding=encoding), True, []).sample_sheet(asked)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
 

@@ -84,12 +84,16 @@ class Layout:
                 margins[name] = [""] * (lead + is_named) + cells[lead + is_named :]
         return self._columns(rows, names, header is not None, margins)
 
-    def sample_sheet(self) -> Sheet:
+    def sample_sheet(self, asked: Sequence[str]) -> Sheet:
         """It may hold no numbers to tell its rows by, so its header is its first full line."""
         if _geo.is_series_matrix(self._grid):
             return _geo.sample_sheet(self._grid)
         least = max(2, self._filled - 1)
         header = next((at for at in self._head if sum(map(bool, self._row(at))) >= least), 0)
+        # Names of groups of columns leave gaps, and stand above the names that were asked for.
+        if header + 1 < self._height and not all(self._row(header)[1:]):
+            above, below = (NameIndex(self._names(at)) for at in (header, header + 1))
+            header += any(name in below and name not in above for name in asked)
         rows = header + 1 + np.flatnonzero(self._grid.widths[header + 1 :] > (self._width > 1))
         if not len(rows):
             raise ValueError("it has no rows of data")

@@ -122,12 +122,12 @@ def read_table(
         raise ValueError(f"the separator must be one ASCII character or 'tab', got {separator!r}")
     if features_in not in (None, "rows", "columns"):
         raise ValueError(f"features_in must be 'rows' or 'columns', got {features_in!r}")
-    path, about = Path(path), open_samples(Path(samples), encoding) if samples else None
     columns, ignore, missing, obs = (
         [x] if isinstance(x, str) else x for x in (columns, ignore, missing, obs)
     )
     named = label, *obs, *(name for name, _ in (*where, *mark))
     asked = [name for name in named if name is not None]
+    path, about = Path(path), open_samples(Path(samples), encoding, asked) if samples else None
     options = Options(
         asked=[] if like else asked,
         like=like.features if like else (),

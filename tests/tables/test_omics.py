@@ -157,6 +157,12 @@ def test_a_table_that_fits_both_ways_is_asked_about(tmp_path, capsys):
     assert "fits both ways" in capsys.readouterr().err
 
 
+def test_names_of_groups_of_columns_above_a_sheets_header(tmp_path):
+    (tmp_path / "s.csv").write_text("Details,,Design\n" + SHEET.to_csv(index=False))
+    table = read(tmp_path, in_rows(header("gene")), samples=tmp_path / "s.csv", label="group")
+    assert_is_the_study(table)
+
+
 def test_a_sheet_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"names \('a', 'b', 'c' and 3 more\) fit neither"):
         read(tmp_path, WITH_A_SHEET["plain"], SHEET.assign(sample=[*"abcdef"]))
