@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops import arguments
 from fcl_ext.ops.gather import gather_batch
-from fcl_ext.ops.loss import grouped_loss
 from fcl_ext.ops.pooling import MOST_POOLED_COLUMNS
 
 
@@ -87,7 +87,10 @@ class FisherLoss(nn.Module):
             own = arguments.checked_views(rows, labels, weights, least_rows=0)
             (rows, labels, weights), across_ranks = gather_batch(own, labels, weights), False
         options = self.reg, self.margin, self.objective, self.normalize, self.average
-        return grouped_loss(rows, labels, *options, across_ranks, self.top, weights)
+        is_pair = len(rows) == 2 and labels is None and not across_ranks
+        if is_pair and weights is None and self.top is None:
+            return torch.ops.fcl.fisher_loss(*rows, *options)
+        return torch.ops.fcl._grouped_loss(rows, labels, *options, across_ranks, self.top, weights)
 
     def extra_repr(self) -> str:
         names = ("reg", "margin", "objective", "normalize", "average", "gather_distributed", "top")

@@ -14,12 +14,7 @@ from fcl_ext.ops.fused_loss import FusedLoss, loss_shapes
 from fcl_ext.ops.gather import gather_batch
 from fcl_ext.ops.modes import may_need_gradient, needs_gradient
 from fcl_ext.ops.pooling import pooled_loss_and_gradient
-from fcl_ext.ops.registration import (
-    composite_operator,
-    private_operator,
-    python_operator,
-    traceable,
-)
+from fcl_ext.ops.registration import composite_operator, private_operator, python_operator
 
 
 @private_operator("loss_and_gradient", shared_at=(1, 2))
@@ -60,7 +55,7 @@ class _FisherLoss(FusedLoss):
         return (reference.grouped_loss(views, labels, *options, top=self.top, weights=weights),)
 
 
-@traceable(
+@composite_operator(
     "_grouped_loss(Tensor[] views, Tensor? labels, float reg, float margin, str objective, "
     "bool normalize, bool average, bool across_ranks, int? top=None, Tensor? weights=None) "
     "-> Tensor"
