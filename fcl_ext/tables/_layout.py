@@ -89,9 +89,10 @@ class Layout:
         if _geo.is_series_matrix(self._grid):
             return _geo.sample_sheet(self._grid)
         least = max(2, self._filled - 1)
-        header = next((at for at in self._head if sum(map(bool, self._row(at))) >= least), 0)
+        filled = [sum(map(bool, self._row(at))) for at in self._head]
+        header = next((at for at in self._head if filled[at] >= least), 0)
         # Names of groups of columns leave gaps, and stand above the names that were asked for.
-        if header + 1 < self._height and not all(self._row(header)[1:]):
+        if header + 1 < len(filled) and filled[header] < filled[header + 1]:
             above, below = (NameIndex(self._names(at)) for at in (header, header + 1))
             header += any(name in below and name not in above for name in asked)
         rows = header + 1 + np.flatnonzero(self._grid.widths[header + 1 :] > (self._width > 1))

@@ -163,6 +163,12 @@ def test_names_of_groups_of_columns_above_a_sheets_header(tmp_path):
     assert_is_the_study(table)
 
 
+def test_a_sheets_first_row_is_no_header_for_holding_a_name_that_was_asked_for(tmp_path):
+    (tmp_path / "s.csv").write_text("sample,by,\n" + "".join(f"{name},group,\n" for name in NAMES))
+    study = pd.DataFrame(COUNTS, NAMES, GENES).assign(group=GROUPS).to_csv(index_label="sample")
+    assert_is_the_study(read(tmp_path, study, samples=tmp_path / "s.csv", label="group"))
+
+
 def test_a_sheet_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"names \('a', 'b', 'c' and 3 more\) fit neither"):
         read(tmp_path, WITH_A_SHEET["plain"], SHEET.assign(sample=[*"abcdef"]))
