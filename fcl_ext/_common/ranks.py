@@ -16,7 +16,7 @@ def _has_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def _collective_device() -> str:
+def collective_device() -> str:
     """A kind of device that the process group serves, and the CPU if it can."""
     # The backend's name is "undefined" unless the user gave one. This reads "cuda:nccl,cpu:gloo".
     served = [pair.partition(":")[0] for pair in dist.get_backend_config().split(",")]
@@ -58,13 +58,6 @@ class Ranks(NamedTuple):
         dist.all_gather(parts, tensor)
         return parts
 
-    def gather_counts(self, count: int, device: torch.device) -> list[int]:
-        """As ``gather``, without pickling. A group that serves the CPU need not wait for a GPU."""
-        sender = "cpu" if _collective_device() == "cpu" else device
-        with torch._C._DisableFuncTorch():  # Its wrappers have no memory to receive into.
-            own = torch.full((1,), count, device=sender)
-            return torch.cat(self.gather_tensors(own)).tolist()
-
     def sum(self, tensor: Tensor) -> Tensor:
         """The ranks' sum, which may overwrite the tensor."""
         if self.size > 1:
@@ -75,7 +68,7 @@ class Ranks(NamedTuple):
         """Replaces a contiguous array by the ranks' SUM, MIN or MAX."""
         if self.size > 1:
             host = torch.from_numpy(array)
-            tensor = host.to(_collective_device())
+            tensor = host.to(collective_device())
             dist.all_reduce(tensor, getattr(dist.ReduceOp, operation))
             host.copy_(tensor)
 

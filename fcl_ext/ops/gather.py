@@ -9,13 +9,15 @@ from torch.autograd import Function
 
 from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops.arguments import float_weights
+from fcl_ext.ops.row_counts import row_counts
 
 
 def gather_batch(
     views: Sequence[Tensor], labels: Tensor | None = None, weights: Tensor | None = None
 ) -> tuple[list[Tensor], Tensor | None, Tensor | None]:
     """Every rank's rows in rank order. Ranks may hold different numbers of rows, or none."""
-    counts = Ranks.if_running().gather_counts(views[0].shape[-2], views[0].device)
+    count = torch.compiler.disable(row_counts) if torch.compiler.is_compiling() else row_counts
+    counts = count(views[0].shape[-2], views[0].device)
 
     def joined(rows: Tensor) -> Tensor:
         return _Exchange.apply(rows, counts, True)

@@ -1,6 +1,7 @@
 """The operators, the loss and the monitor on a device that the kernels cannot serve."""
 
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from views import OBJECTIVES, assert_near, random_views, value_and_gradient
 from fcl_ext import FisherLoss, FisherMonitor, linalg, reference
 from fcl_ext._common.ranks import Ranks
 from fcl_ext.ops import backend
+from fcl_ext.ops.pooling import MOST_POOLED_COLUMNS
 
 EIGH = {"_linalg_eigh"}
 
@@ -152,3 +154,32 @@ def test_pooling_over_ranks_reads_the_host_only_in_eigh(
     eigh = {"copy"} if like_apple else EIGH
     assert watch.transfers == (eigh if objective == "margin" else set())
     assert_near(results, (value, 2 * gradient), 2e-5)
+
+
+@pytest.mark.parametrize(("width", "labelled"), [(6, True), (MOST_POOLED_COLUMNS + 1, False)])
+def test_gathering_rows_reads_the_host_in_the_first_step_alone(width, labelled, monkeypatch):
+    def gather_twins(parts, own):
+        for part in parts:
+            part.copy_(own)
+
+    # The other rank holds the same rows, and posts its count just after this one.
+    def post_twins(store, key, entry):
+        append(store, key, entry + entry.replace("0:", "1:"))
+        store.add(key.replace("posted", "arrived"), 1)
+
+    dist, append = torch.distributed, torch.distributed.PrefixStore.append
+    server = dist.TCPStore("127.0.0.1", 0, is_master=True)
+    monkeypatch.setattr(dist, "group", SimpleNamespace(WORLD=dist.ProcessGroup(server, 0, 2)))
+    monkeypatch.setattr(dist.PrefixStore, "append", post_twins)
+    monkeypatch.setattr(dist, "all_gather", gather_twins)
+    monkeypatch.setattr(dist, "get_backend_config", lambda: "remote:nccl")
+    monkeypatch.setattr(Ranks, "if_running", lambda wanted=True: Ranks(0, 1 + wanted))
+    views = random_views(9, width)
+    labels = torch.arange(9) % 3 if labelled else None
+    loss = loss_of("logdet", gather_distributed=True)
+    assert watched(loss, views, labels)[1].transfers
+    results, watch = watched(loss, views, labels)
+    assert not watch.transfers
+    both = views.repeat(1, 2, 1), labels.repeat(2) if labelled else None
+    value, gradient = loss_of("logdet")(*both)
+    assert_near(results, (value, 2 * gradient[:, :9]), 1e-9)
