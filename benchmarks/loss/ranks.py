@@ -17,8 +17,9 @@ from benchmarks.loss.embeddings import Step, random_views, step_of
 from benchmarks.loss.speed import Idle
 from benchmarks.timing import markdown_table, milliseconds, ratio, shape_name, write
 from fcl_ext import FisherLoss
+from fcl_ext._common.ranks import Ranks
 
-RANKS, ROUNDS = 2, 11
+RANKS, ROUNDS = 2, 31
 HEADER = ["each rank's two views", "objective", "ms", "against eager", "floor against eager"]
 HEADER += ["ms, without gloo", "against eager, without gloo"]
 # Each rank's views, the objective, and the steps in a turn, on which the ranks must agree.
@@ -36,8 +37,8 @@ def gathered_loss(loss: Callable[..., Tensor], *views: Tensor) -> Tensor:
 
 
 def idle_loss(*views: Tensor) -> Tensor:
-    """Autograd and the all-reduce of two scatter matrices, with no arithmetic."""
-    dist.all_reduce(torch.zeros(2, views[0].shape[1] ** 2))
+    """Autograd and the ranks' sum of two scatter matrices, with no arithmetic."""
+    Ranks.if_running().sum(torch.zeros(2, views[0].shape[1] ** 2))
     return Idle.apply(*views)
 
 
@@ -65,7 +66,8 @@ def row(shape: tuple[int, int], objective: str, calls: int) -> list[str]:
     assert (found - expected).norm() < 1e-3 * expected.norm(), "the rivals do different jobs"
     *whole, idle = time_together([ours, plain, step_of(idle_loss, views)], calls)
     floor = idle + loss_floor(*shape)
-    with patch.multiple(dist, all_reduce=lambda _: None, all_gather=gather_own):
+    silent = {"all_reduce": lambda _: None, "all_to_all_single": Tensor.copy_}
+    with patch.multiple(dist, all_gather=gather_own, **silent):
         alone = time_together([ours, plain], calls)
     timed, apart = ([milliseconds(own), ratio(other, own)] for own, other in (whole, alone))
     return [shape_name(*shape), objective, *timed, ratio(whole[1], floor), *apart]
@@ -82,7 +84,7 @@ def run_rank(rank: int, folder: str) -> None:
             "The Fisher loss across processes",
             f"Forward and backward in float32, in {RANKS} gloo processes on one machine. The rival "
             "gathers all rows and then takes the loss in eager PyTorch. The floor is a function "
-            "that only makes our all-reduce, plus [the floor](../../docs/performance.md#floors) of "
+            "that only makes our collective, plus [the floor](../../docs/performance.md#floors) of "
             "one rank's own rows. The last two columns leave out the one collective that each "
             "makes, whose threads compete for the two cores.",
             markdown_table(HEADER, rows),

@@ -1,5 +1,6 @@
 """The processes over which rows are sharded: this one alone, or torch.distributed's."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Value = TypeVar("Value")
+
+# gloo's all-reduce passes messages round the ranks twice. Few bytes arrive sooner if each rank
+# sends its own to all others at once.
+_MOST_BYTES_SENT_TO_ALL = 2**20
 
 
 def _has_group() -> bool:
@@ -59,10 +64,17 @@ class Ranks(NamedTuple):
         return parts
 
     def sum(self, tensor: Tensor) -> Tensor:
-        """The ranks' sum, which may overwrite the tensor."""
-        if self.size > 1:
-            dist.all_reduce(tensor := tensor.contiguous())
-        return tensor
+        """The ranks' sum, alike to the bit on all of them. It overwrites a contiguous tensor."""
+        if self.size == 1:
+            return tensor
+        tensor = tensor.contiguous()
+        if not tensor.is_cpu or self.size * tensor.nbytes > _MOST_BYTES_SENT_TO_ALL:
+            dist.all_reduce(tensor)
+            return tensor
+        copies = torch.stack([tensor] * self.size)
+        dist.all_to_all_single(parts := torch.empty_like(copies), copies)
+        first, second, *rest = parts.unbind()
+        return functools.reduce(Tensor.add_, rest, torch.add(first, second, out=tensor))
 
     def reduce(self, array: NDArray, operation: str = "SUM") -> None:
         """Replaces a contiguous array by the ranks' SUM, MIN or MAX."""

@@ -1,9 +1,10 @@
-"""The loss of all ranks' rows from one all-reduce, whose size no rank's number of rows changes.
+"""The loss of all ranks' rows from one collective, whose size no rank's number of rows changes.
 
 Each rank takes the moments of its own rows, all solve the pooled pencil alike, and each takes its
 slopes back to its own rows. The number of rows stays on the device, so nothing waits for it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -78,30 +79,33 @@ def pooled_loss_and_gradient(
 def _pooled(
     own: Sequence[Tensor] | None, view: Tensor, weights: Tensor | None, ranks: Ranks
 ) -> _Pool:
-    """The all-reduce adds the matrices, and gathers the means and the sizes, each in its place."""
+    """The ranks' sum adds the matrices, and gathers the means and the sizes, each in its place."""
     *batch, rows, width = view.shape
     dtype = compute_type(view)
-    shapes = [(2, *batch, width, width), (*batch, ranks.size, 2, width), (2, ranks.size)]
-    lengths = [torch.Size(shape).numel() for shape in shapes]
+    square = *batch, width, width
+    shapes = square, square, (*batch, ranks.size, 2, width), (ranks.size, 2)
+    lengths = list(map(math.prod, shapes))
     packet = view.new_zeros(sum(lengths), dtype=dtype if weights is None else weights.dtype)
-    sums, means, sizes = map(Tensor.view, packet.split(lengths), shapes)
+    within, between, means, sizes = map(Tensor.view, packet.split_with_sizes(lengths), shapes)
     if own is not None:
+        own_mass: Tensor | int = rows
         if weights is None:
-            sizes[:, ranks.own].fill_(rows)
+            sizes[ranks.own].fill_(rows)
         else:
-            sizes[:, ranks.own] = torch.stack([weights, weights.sign()]).sum(-1)
-        for total, scatter in zip(sums, own, strict=False):
-            torch.mul(scatter.to(total.dtype), sizes[0, ranks.own], out=total)
-        means[..., ranks.own, :, :] = own[2]
+            own_mass = weights.sum()
+            sizes[ranks.own] = torch.stack([own_mass, weights.sign().sum()])
+        torch.mul(own[0].to(packet.dtype), own_mass, out=within)
+        torch.mul(own[1].to(packet.dtype), own_mass, out=between)
+        means.select(-3, ranks.own).copy_(own[2])
     ranks.sum(packet)
 
-    mass, samples = sizes.sum(-1)
+    mass, samples = sizes.sum(0).unbind()
     mass = mass.clamp_min(torch.finfo(mass.dtype).tiny)
-    shares, (origins, offsets) = sizes[:1] / mass, means.unbind(-2)
+    shares, (origins, offsets) = sizes[:, :1].T / mass, means.unbind(-2)
     # A mean comes as a row and an offset from it, so that a large one costs no digits.
     shifts = (origins - shares @ origins).add_(offsets)
     shifts -= shares @ shifts
-    within, between = sums.div_(mass)
-    between.add_((shifts.mT * shares) @ shifts, alpha=2)
-    found = within, between, samples, shares[0, ranks.own], shifts[..., ranks.own, :]
-    return _Pool(*(each.to(dtype) for each in found))
+    within.div_(mass)
+    between.div_(mass).add_((shifts.mT * shares) @ shifts, alpha=2)
+    found = within, between, samples, shares[0, ranks.own], shifts.select(-2, ranks.own)
+    return _Pool(*(found if packet.dtype == dtype else (each.to(dtype) for each in found)))

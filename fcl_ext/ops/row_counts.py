@@ -16,6 +16,7 @@ def row_counts(own: int, device: torch.device) -> list[int]:
     if collective_device() == "cpu":
         return _by_collective(own, torch.device("cpu"))
     group = dist.group.WORLD
+    assert group is not None
     if group not in _boards:
         store = group.get_group_store()
         # A store in a file is polled, which takes longer than waiting for the GPU.
@@ -50,11 +51,11 @@ class _Board:
         store, keys = self._store, ("posted", "arrived", "complete")
         self._round += 1
         posted, arrived, complete = (f"{self._round}/{key}" for key in keys)
-        store.append(posted, f"{ranks.own}:{own} ")
+        store.append(posted, f"{ranks.own}:{own} ")  # type: ignore[attr-defined]
         if store.add(arrived, 1) == ranks.size:
             store.set(complete, store.get(posted).decode())
             # Whoever has posted in this round has read the last one.
             for key in keys:
                 store.delete_key(f"{self._round - 1}/{key}")
-        found = dict(map(int, entry.split(b":")) for entry in store.get(complete).split())
-        return [found[rank] for rank in range(ranks.size)]
+        found = dict(entry.split(":") for entry in store.get(complete).decode().split())
+        return [int(found[str(rank)]) for rank in range(ranks.size)]

@@ -219,7 +219,7 @@ def test_float32(ranks, objective):
 
 def test_a_step_is_three_native_operators_and_one_collective(ranks, native_cpu):
     steps = "pooled_loss_and_gradient", "moments", "pencil_loss_and_gradient", "moments_backward"
-    expected = {"fcl::_grouped_loss", "c10d::allreduce_", *(f"fcl::_{step}" for step in steps)}
+    expected = {"fcl::_grouped_loss", "c10d::alltoall_base_", *(f"fcl::_{step}" for step in steps)}
     assert ranks[0]["operators"] == ranks[1]["operators"] == expected
 
 
