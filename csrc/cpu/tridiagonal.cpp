@@ -5,8 +5,7 @@
 namespace fcl::cpu {
 namespace {
 
-// Above this size a step is split into bands, whose number must not depend on the threads'.
-constexpr Index kBandedFrom = 384;
+// The number of bands must not depend on the threads'.
 constexpr Index kBands = 8;
 
 // A triangle beyond the cache is only read in each step, and updated once for a panel of steps.
@@ -275,7 +274,7 @@ void HouseholderReduction<T>::apply(Matrix<T>& vectors) const {
   const double work = static_cast<double>(vectors.rows) * vectors.rows * vectors.cols;
   const Index width = vectors.padded_cols() / L;
   // Four vectors are a whole number of cache lines, which threads must not share.
-  parallel_for(ceil_div(width, 4), work / 4, [&](Index begin, Index end) {
+  parallel_for(ceil_div(width, 4), work < kWorkPerThread ? 0 : work, [&](Index begin, Index end) {
     for (Index strip = begin; strip < end; ++strip) {
       const auto kernel = kKernels[std::min<Index>(4, width - 4 * strip) - 1];
       kernel(reflectors_, vectors.data + 4 * strip * L, vectors.row_stride);

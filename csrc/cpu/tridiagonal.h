@@ -19,6 +19,9 @@ struct Tridiagonal {
 template <class T>
 inline constexpr double kLeastEntry = std::is_same_v<T, float> ? 0x1p-50 : 0x1p-400;
 
+// From this size on, a step of the reduction is split into bands, which threads share.
+inline constexpr Index kBandedFrom = 384;
+
 template <class T>
 class HouseholderReduction {
  public:

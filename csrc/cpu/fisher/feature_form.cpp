@@ -30,7 +30,9 @@ std::optional<Matrix<T>> FeatureForm<T>::reduce() {
   // Whitening S_B is cheaper than whitening many rows, but leaves noise of eps |S_B| / reg in null
   // directions. Unless the ridge is large, that can pass for the least eigenvalue.
   if (b.rows > 2 * b.cols && largest <= 4 * reg) return if_finite(factor_->whiten(between()));
-  return if_finite(gram<T>(factor_->whiten_rows(b)));
+  Matrix<T> whitened = factor_->whiten_rows(b), reduced = gram<T>(whitened);
+  if (has_few_rows()) whitened_ = std::move(whitened);
+  return if_finite(std::move(reduced));
 }
 
 template <class T>
@@ -53,24 +55,46 @@ void FeatureForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes) const
   }
   // With few vectors it is cheaper never to form p and q. The padding spares a ragged edge.
   const Input<T> basis = u.block(0, 0, d, u.padded_cols());
-  gemm<T>(gradients.between, product<T>(b, basis).block(0, 0, b.rows, k), for_p.transposed(),
-          Product{}.times(2));
-  gemm<T>(gradients.within, product<T>(w, basis).block(0, 0, w.rows, k), for_q.transposed(),
-          Product{}.times(-2));
+  const auto pull = [&](View<T> target, Input<T> rows, Input<T> scaled, double factor) {
+    gemm<T>(target, product<T>(rows, basis).block(0, 0, rows.rows, k), scaled.transposed(),
+            Product{}.times(factor));
+  };
+  multiply_both(
+      1.0 * w.rows * d * k, 1.0 * b.rows * d * k, [&] { pull(gradients.within, w, for_q, -2); },
+      [&] { pull(gradients.between, b, for_p, 2); });
 }
 
 template <class T>
-void FeatureForm<T>::backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs,
-                                      double weight) const {
-  Matrix<T> p = factor_->inverse();
-  if (pairs.vectors.cols > 0) {
+void FeatureForm<T>::prepare_rest(Input<T> reduced) {
+  if (has_few_rows()) {
+    of_between_ = product<T>(whitened_, factor_->lower, Product{}.right(Shape::kLower));
+    of_within_ = product<T>(w, gram<T>(of_between_));
+  } else {
+    of_between_ = factor_->inverse();
+    of_within_ = factor_->unwhiten(reduced);
+  }
+}
+
+// Each pair takes u u^T from the trace's p, and its eigenvalue times that from q.
+template <class T>
+void FeatureForm<T>::backward_of_rest(const Eigenpairs<T>& pairs, double weight) const {
+  if (const Index k = pairs.vectors.cols; k > 0) {
     const Product subtract = Product{}.times(-1).added();
     const Matrix<T> u = factor_->solve_transposed(pairs.vectors);
-    symmetric_gemm<T>(p, u, u.transposed(), subtract);
-    symmetric_gemm<T>(reduced, scaled_columns<T>(pairs.vectors, pairs.values.data()),
-                      pairs.vectors.transposed(), subtract);
+    const Matrix<T> scaled = scaled_columns<T>(u, pairs.values.data());
+    const auto take = [&](View<T> whole, Input<T> rows, Input<T> right) {
+      if (!has_few_rows()) return symmetric_gemm<T>(whole, u, right.transposed(), subtract);
+      const Matrix<T> along = product<T>(rows, u.block(0, 0, u.rows, u.padded_cols()));
+      gemm<T>(whole, along.block(0, 0, rows.rows, k), right.transposed(), subtract);
+    };
+    const double each = 1.0 * u.rows * k;
+    multiply_both(
+        each * of_between_.rows, each * of_within_.rows, [&] { take(of_between_, b, u); },
+        [&] { take(of_within_, w, scaled); });
   }
-  backward_of_pencil(p, factor_->unwhiten(reduced), weight);
+  if (!has_few_rows()) return backward_of_pencil(of_between_, of_within_, weight);
+  scale_gradient<T>(static_cast<T>(2 * weight), of_between_, gradients.between);
+  scale_gradient<T>(static_cast<T>(-2 * weight), of_within_, gradients.within);
 }
 
 template <class T>

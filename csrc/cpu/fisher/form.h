@@ -20,7 +20,8 @@ namespace fcl::cpu {
 //   backward(reduced, slope, weight): of a function whose derivative in K, weight * slope,
 //       commutes with K.
 //   backward(pairs, slopes): of the sum of slope * v over some of K's eigenpairs.
-//   backward_of_rest(reduced, pairs, weight): of weight times the sum of all eigenvalues but these.
+//   backward_of_rest(pairs, weight): of weight times the sum of all eigenvalues but these. It comes
+//       after prepare_rest(reduced), the part that another thread can do while they are sought.
 
 // The matrix is positive semidefinite, so its diagonal shows any overflow or NaN.
 template <class T>
@@ -62,14 +63,22 @@ class FeatureForm : public Form<T> {
   std::optional<Matrix<T>> reduce();
   void backward(Input<T> reduced, Input<T> slope, double weight) const;
   void backward(const Eigenpairs<T>& pairs, const T* slopes) const;
-  void backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight) const;
+  void prepare_rest(Input<T> reduced);
+  void backward_of_rest(const Eigenpairs<T>& pairs, double weight) const;
 
   using Form<T>::w, Form<T>::b, Form<T>::reg, Form<T>::gradients;
 
  private:
+  // Then a product with the rows costs no more than one of two d x d matrices.
+  bool has_few_rows() const { return !is_given() && w.rows + b.rows <= 3 * w.cols; }
+
   Matrix<T> within_;
   Input<T> given_between_;
   std::optional<InverseFactor<T>> factor_;
+  // B L^-T, which is kept only if the rows are few.
+  Matrix<T> whitened_;
+  // The trace's p and q, or B p and W q if the rows are few.
+  Matrix<T> of_between_, of_within_;
 };
 
 // K = B (S_W + reg I)^-1 B^T. Where W has fewer rows than columns no d x d matrix is formed, and
@@ -89,7 +98,8 @@ class RowSpanForm : public Form<T> {
   std::optional<Matrix<T>> reduce();
   void backward(Input<T> reduced, Input<T> slope, double weight) const;
   void backward(const Eigenpairs<T>& pairs, const T* slopes) const;
-  void backward_of_rest(Matrix<T> reduced, const Eigenpairs<T>& pairs, double weight) const;
+  void prepare_rest(Input<T>) {}
+  void backward_of_rest(const Eigenpairs<T>& pairs, double weight) const;
 
   using Form<T>::w, Form<T>::b, Form<T>::reg, Form<T>::gradients;
 

@@ -1,8 +1,8 @@
-// Every objective of the CPU back end. Only a loss that selects eigenvalues needs them: the others
-// are functions of the reduced matrix, and in the feature form have a shorter way through the
-// pencil itself.
+// The objectives over all eigenvalues, which need none of them: they are functions of the reduced
+// matrix, and in the feature form have a shorter way through the pencil itself.
 #include "cpu/fisher/objectives.h"
 
+#include "cpu/fisher/selections.h"
 #include "cpu/tasks.h"
 
 namespace fcl::cpu {
@@ -138,110 +138,6 @@ Sum logdet_sum(FeatureForm<T>& form, Index rank, double weight) {
   add_scaled<T>(matrices[0], -1, matrices[1]);
   form.backward_of_pencil(matrices[1], matrices[0], weight);
   return sum;
-}
-
-// Selections: the top eigenvalues, and for the margin those of them near the least
-
-// Whether every eigenvalue is surely below the limit, at a fraction of the cost of finding one.
-template <class T>
-bool all_below(const Matrix<T>& symmetric, double limit) {
-  // No eigenvalue exceeds the largest sum of a row's magnitudes, and one reaches the diagonal's
-  // largest.
-  T upper = 0, lower = 0;
-  for (Index i = 0; i < symmetric.rows; ++i) {
-    Vec<T> sums{};
-    for (Index j = 0; j < symmetric.cols; j += kLanes<T>)
-      sums += magnitude(load(symmetric.row(i) + j));
-    upper = std::max(upper, sum_lanes(sums));
-    lower = std::max(lower, symmetric(i, i));
-  }
-  if (upper < limit || 2 * lower >= limit) return upper < limit;
-  // In between, limit I - K has a Cholesky factor just if all are below.
-  Matrix<T> negated(symmetric.rows, symmetric.cols);
-  scale_gradient<T>(-1, symmetric, negated);
-  return factor(std::move(negated), limit).has_value();
-}
-
-double weight_of(Criterion criterion, Index count) {
-  return criterion.average ? -1.0 / count : -1.0;
-}
-
-// The eigenvalues from `first` to below `end` lie within the margin, whose edge is a value.
-struct Margin {
-  template <class T>
-  Margin(const SymmetricEigen<T>& eigen, Index first, double width)
-      : largest(eigen.value(eigen.size() - 1)) {
-    const Index anchor =
-        std::clamp(eigen.count_below(kNullShare * largest), first, eigen.size() - 1);
-    least = eigen.value(anchor);
-    edge = least + width;
-    end = std::max(anchor + 1, eigen.count_below(edge));
-  }
-
-  double largest, least, edge;
-  Index end;
-};
-
-// The loss of a run of eigenvalues. `margin` is theirs, if they have one.
-template <template <class> class AnyForm, class T>
-double loss_of_run(AnyForm<T>& form, const SymmetricEigen<T>& eigen, Index first,
-                   const Margin* margin, Criterion criterion) {
-  constexpr bool kHasRoots = std::is_same_v<AnyForm<T>, RowSpanForm<T>>;
-  // An eigenvalue's error is that of the largest.
-  const bool refines = kHasRoots && margin && margin->largest > 8 * margin->least;
-  const Index count = (margin ? margin->end : eigen.size()) - first;
-  const Eigenpairs<T> pairs = eigen.pairs(first, count, form.gradients.wanted() || refines);
-  const double weight = weight_of(criterion, count);
-  const Scratch<T> slopes(count);
-  double sum = 0;
-  for (Index i = 0; i < count; ++i) {
-    const Reward<double> reward = reward_of<double>(criterion.objective, pairs.values[i]);
-    sum += reward.value;
-    slopes[i] = static_cast<T>(weight * reward.slope);
-  }
-  if constexpr (kHasRoots) {
-    if (refines && margin->largest * count > 8 * sum) sum = form.sum_along(pairs.vectors);
-  }
-  if (form.gradients.wanted()) form.backward(pairs, slopes.data());
-  return weight * sum;
-}
-
-template <template <class> class AnyForm, class T>
-std::optional<double> top_loss(AnyForm<T>& form, Criterion criterion) {
-  auto reduced = form.reduce();
-  if (!reduced) return std::nullopt;
-  const SymmetricEigen<T> eigen(std::move(*reduced));
-  const Index first = eigen.size() - criterion.top;
-  if (criterion.objective != Objective::kMargin) {
-    return loss_of_run(form, eigen, first, nullptr, criterion);
-  }
-  const Margin margin(eigen, first, criterion.margin);
-  return loss_of_run(form, eigen, first, &margin, criterion);
-}
-
-template <template <class> class AnyForm, class T>
-std::optional<double> margin_loss(AnyForm<T>& form, Index rank, Criterion criterion) {
-  auto reduced = form.reduce();
-  if (!reduced) return std::nullopt;
-  const bool wanted = form.gradients.wanted();
-  const Index size = reduced->rows, first = size - rank;
-  Index count = rank;
-  Eigenpairs<T> outside{{}, Matrix<T>(size, 0)};
-  if (!all_below(*reduced, criterion.margin)) {
-    const SymmetricEigen<T> eigen(copy_of<T>(*reduced));
-    const Margin margin(eigen, first, criterion.margin);
-    // Where few lie outside, they are solved for and taken from the trace, unless that would
-    // cancel.
-    if (3 * (size - margin.end) > rank || margin.largest > 4 * margin.edge) {
-      return loss_of_run(form, eigen, first, &margin, criterion);
-    }
-    count = margin.end - first;
-    outside = eigen.pairs(margin.end, size - margin.end, wanted);
-  }
-  double sum = trace<T>(*reduced);
-  for (Index i = 0; i < rank - count; ++i) sum -= outside.values[i];
-  if (wanted) form.backward_of_rest(std::move(*reduced), outside, weight_of(criterion, count));
-  return weight_of(criterion, count) * sum;
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ void RowSpanForm<T>::backward(const Eigenpairs<T>& pairs, const T* slopes) const
 
 // The derivative in K is a projector, so this is the trace's gradient with Y projected.
 template <class T>
-void RowSpanForm<T>::backward_of_rest(Matrix<T>, const Eigenpairs<T>& pairs, double weight) const {
+void RowSpanForm<T>::backward_of_rest(const Eigenpairs<T>& pairs, double weight) const {
   if (pairs.vectors.cols > 0) {
     gemm<T>(solved_, pairs.vectors, product<T>(pairs.vectors.transposed(), solved_),
             Product{}.times(-1).added());
