@@ -45,7 +45,7 @@ T inflation_of(const Matrix<T>& inverse_factor, const T* diagonal) {
 
 // Row operations turn [A | I] into [L^T | L^-1], a block of rows at a time.
 template <class T>
-std::optional<InverseFactor<T>> factor(Matrix<T> a, double ridge) {
+std::optional<InverseFactor<T>> factor_in_place(Matrix<T>& a, double ridge) {
   constexpr int L = kLanes<T>;
   const Index n = a.rows;
   Matrix<T> inverse(n, n);
@@ -107,7 +107,7 @@ bool is_definite(Input<T> b, double ridge, double rounding, double inflation) {
 
 template bool is_definite<float>(Input<float>, double, double, double);
 template bool is_definite<double>(Input<double>, double, double, double);
-template std::optional<InverseFactor<float>> factor(Matrix<float>, double);
-template std::optional<InverseFactor<double>> factor(Matrix<double>, double);
+template std::optional<InverseFactor<float>> factor_in_place(Matrix<float>&, double);
+template std::optional<InverseFactor<double>> factor_in_place(Matrix<double>&, double);
 
 }  // namespace fcl::cpu

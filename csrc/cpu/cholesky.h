@@ -58,8 +58,14 @@ struct InverseFactor {
 
 // Factors symmetric + ridge I. Gives nothing where that is not finite and positive definite, or is
 // so near to singular that results in T would keep fewer than about three digits.
+// The matrix is its workspace.
 template <class T>
-std::optional<InverseFactor<T>> factor(Matrix<T> symmetric, double ridge);
+std::optional<InverseFactor<T>> factor_in_place(Matrix<T>& symmetric, double ridge);
+
+template <class T>
+std::optional<InverseFactor<T>> factor(Matrix<T> symmetric, double ridge) {
+  return factor_in_place(symmetric, ridge);
+}
 
 // Whether b + ridge I stays definite with b's diagonal less by the share `rounding`. If not, it may
 // be a singular matrix that factors by luck. `inflation` is at least its factor's.

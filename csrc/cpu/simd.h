@@ -205,8 +205,12 @@ inline void add_scaled(T* __restrict y, T factor, const T* __restrict x, Index s
 template <class T>
 inline void add_widened(double* sums, Vec<T> value) {
   using Wide = VectorOf<double, kLanes<T> * sizeof(double)>;
-  *reinterpret_cast<typename Wide::Unaligned*>(sums) +=
-      __builtin_convertvector(value, typename Wide::Type);
+  const auto wide = __builtin_convertvector(value, typename Wide::Type);
+  // GCC takes a sum of vectors that are wider than the registers through the stack.
+  for (int first = 0; first < kLanes<T>; first += kLanes<double>) {
+    const Vec<double> part = load(reinterpret_cast<const double*>(&wide) + first);
+    store(sums + first, load(sums + first) + part);
+  }
 }
 
 template <class T>

@@ -123,8 +123,8 @@ Sum logdet_sum(FeatureForm<T>& form, Index rank, double weight) {
   matrices[0] = Matrix<T>(d, d);
   Matrix<T> pivots(2, d);
   run_tasks(2, 0.5 * d * d * d, [&](Index i) {
-    if (i == 1) add_scaled<T>(matrices[1], 1, within);
-    const auto factors = factor(copy_of<T>(i == 0 ? within : matrices[1]), form.reg);
+    i == 0 ? copy<T>(matrices[0], within) : add_scaled<T>(matrices[1], 1, within);
+    const auto factors = factor_in_place(matrices[i], form.reg);
     if (!factors) return void(std::fill_n(pivots.row(i), d, NAN));
     std::copy_n(factors->pivots.data(), d, pivots.row(i));
     if (form.gradients.wanted()) factors->write_inverse(matrices[i]);
