@@ -22,17 +22,9 @@ constexpr std::size_t kMostBytesKept = std::size_t{32} << 20;
 constexpr int kMostBlocksKept = 48;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
-// A large matrix's column touches a page for each row, and a new block faults on each page.
 Block allocate(std::size_t bytes) {
   void* memory = ::operator new(bytes, kAlignment);
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  if (bytes >= 2 * kHugePage) {
-    const std::size_t before = -reinterpret_cast<std::uintptr_t>(memory) % kHugePage;
-    madvise(static_cast<char*>(memory) + before, (bytes - before) / kHugePage * kHugePage,
-            MADV_HUGEPAGE);
-  }
-#endif
+  prefer_huge_pages(memory, bytes);
   return {memory, bytes};
 }
 
@@ -83,6 +75,16 @@ Pool& pool() {
 }
 
 }  // namespace
+
+void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  if (bytes < 2 * kHugePage) return;
+  const std::size_t before = -reinterpret_cast<std::uintptr_t>(memory) % kHugePage;
+  madvise(static_cast<char*>(memory) + before, (bytes - before) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);
+#endif
+}
 
 Block acquire_block(std::size_t bytes) {
   return pool().acquire(kPooled ? (bytes / kCacheLine + 1) * kCacheLine : bytes);

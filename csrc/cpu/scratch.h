@@ -16,6 +16,10 @@ struct Block {
   std::size_t bytes = 0;
 };
 
+// For new memory that will all be written. A large matrix's column touches a page for each row, and
+// the first write to each page faults.
+void prefer_huge_pages(void* memory, std::size_t bytes);
+
 Block acquire_block(std::size_t bytes);
 void release_block(Block block) noexcept;
 

@@ -14,6 +14,7 @@
 
 #include "cpu/generalized_eigh.h"
 #include "cpu/lanes/batches.h"
+#include "cpu/scratch.h"
 #include "cpu/view.h"
 
 namespace fcl::ops {
@@ -113,7 +114,9 @@ class Batch {
   Matrices output(std::initializer_list<Index> trailing) const {
     const auto allocate = type_ == ScalarType::Double ? new_tensor<double> : new_tensor<float>;
     const Tensor tensor = allocate(shape(trailing));
-    return {tensor, tensor.mutable_data_ptr(), trailing};
+    void* const data = tensor.mutable_data_ptr();
+    cpu::prefer_huge_pages(data, tensor.numel() * (type_ == ScalarType::Double ? 8 : 4));
+    return {tensor, data, trailing};
   }
   Matrices output() const { return output({rows, cols}); }
 
