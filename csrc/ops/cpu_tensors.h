@@ -56,7 +56,9 @@ Tensor new_tensor(const std::vector<Index>& sizes) {
                                aoti_torch_device_type_cpu(), 0, &handle) != AOTI_TORCH_SUCCESS) {
     fail("there is not enough memory for the result of an fcl operator");
   }
-  return Tensor(handle);
+  Tensor tensor(handle);
+  cpu::prefer_huge_pages(tensor.mutable_data_ptr(), tensor.numel() * sizeof(T));
+  return tensor;
 }
 
 // A contiguous tensor as a batch of matrices. A vector is one row, a number is 1 x 1, and several
@@ -114,9 +116,7 @@ class Batch {
   Matrices output(std::initializer_list<Index> trailing) const {
     const auto allocate = type_ == ScalarType::Double ? new_tensor<double> : new_tensor<float>;
     const Tensor tensor = allocate(shape(trailing));
-    void* const data = tensor.mutable_data_ptr();
-    cpu::prefer_huge_pages(data, tensor.numel() * (type_ == ScalarType::Double ? 8 : 4));
-    return {tensor, data, trailing};
+    return {tensor, tensor.mutable_data_ptr(), trailing};
   }
   Matrices output() const { return output({rows, cols}); }
 

@@ -108,4 +108,4 @@ def _pooled(
     within.div_(mass)
     between.div_(mass).add_((shifts.mT * shares) @ shifts, alpha=2)
     found = within, between, samples, shares[0, ranks.own], shifts.select(-2, ranks.own)
-    return _Pool(*(found if packet.dtype == dtype else (each.to(dtype) for each in found)))
+    return _Pool(*(each.to(dtype) for each in found))
