@@ -73,6 +73,13 @@ def native_cpu():
         pytest.skip("the torch back end does not promise this")
 
 
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     # Without a GPU, torch.manual_seed would store a traceback on every call.

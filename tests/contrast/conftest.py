@@ -22,13 +22,6 @@ def wine():
 
 
 @pytest.fixture
-def set_threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
-@pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr("fcl_ext.contrast._sweep.rows.CHUNK_BYTES", 4096)
 

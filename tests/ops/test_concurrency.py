@@ -39,12 +39,10 @@ def solve(job):
 
 
 @pytest.fixture
-def expected():
+def expected(set_threads):
     """Computed on two threads, so that the pool is running, whatever the machine's default."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield [solve(job) for job in JOBS]
-    torch.set_num_threads(before)
+    set_threads(2)
+    return [solve(job) for job in JOBS]
 
 
 def test_python_threads(native_cpu, expected):

@@ -63,17 +63,6 @@ def margin_holding(values, inside):
     return {"objective": "margin", "margin": (edge - values[0]).item()}
 
 
-def with_each_thread_count(views, **options):
-    threads, results = torch.get_num_threads(), []
-    try:
-        for count in (1, 2, 3):
-            torch.set_num_threads(count)
-            results.append(value_and_gradient(fisher_loss, views, **options))
-    finally:
-        torch.set_num_threads(threads)
-    return results
-
-
 @pytest.mark.parametrize("shape", [(40, 20), (24, 20), (20, 21), (21, 60)], ids=str)
 @pytest.mark.parametrize("inside", [1, 9, 13, 14, 18, 19])
 def test_any_number_of_eigenvalues_inside_the_margin(device, shape, inside):
@@ -145,18 +134,22 @@ def test_an_empty_batch(device):
 @pytest.mark.large
 @pytest.mark.parametrize("objective", ["margin", "logdet"])
 @pytest.mark.parametrize("shape", [(1024, 128), (128, 2048), (7, 64, 32), (420, 400)], ids=str)
-def test_the_bits_do_not_depend_on_the_threads(native_cpu, shape, objective):
+def test_the_bits_do_not_depend_on_the_threads(native_cpu, on_each_thread_count, shape, objective):
     views = random_views(*shape, dtype=torch.float32)
-    first, *others = with_each_thread_count(views, objective=objective)
+    first, *others = on_each_thread_count(
+        value_and_gradient, fisher_loss, views, objective=objective
+    )
     assert_identical(others, [first] * 2)
 
 
 @pytest.mark.large
 @pytest.mark.parametrize("rows", [150, 300])
 @pytest.mark.parametrize("inside", [20, 80, 100, 127, 128])
-def test_a_margin_whose_gradient_is_begun_beside_its_eigensolve(native_cpu, rows, inside):
+def test_a_margin_whose_gradient_is_begun_beside_its_eigensolve(
+    native_cpu, on_each_thread_count, rows, inside
+):
     views = random_views(rows, 128)
     options = margin_holding(reference.fisher_spectrum(*views), inside)
-    first, *others = with_each_thread_count(views, **options)
+    first, *others = on_each_thread_count(value_and_gradient, fisher_loss, views, **options)
     assert_identical(others, [first] * 2)
     assert_near(first, value_and_gradient(reference.fisher_loss, views, **options), 1e-8)

@@ -156,15 +156,11 @@ def test_labels_that_mean_nothing_keep_the_digits_of_their_tiny_loss(device):
 @pytest.mark.parametrize(
     ("count", "classes", "shape"), [(6, None, (256, 128)), (1, 100, (4096, 128))], ids=str
 )
-def test_the_bits_do_not_depend_on_the_threads(native_cpu, count, classes, shape):
+def test_the_bits_do_not_depend_on_the_threads(
+    native_cpu, on_each_thread_count, count, classes, shape
+):
     views, labels = grouped(count, *shape, classes=classes)
-    threads, results = torch.get_num_threads(), []
-    try:
-        for number in (1, 2, 3):
-            torch.set_num_threads(number)
-            results.append(fused(views.float(), labels))
-    finally:
-        torch.set_num_threads(threads)
+    results = on_each_thread_count(fused, views.float(), labels)
     assert_identical(results[1:], [results[0]] * 2)
 
 
